@@ -1,0 +1,1 @@
+"""Formats and numerics. Nothing here imports Qt."""

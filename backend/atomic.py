@@ -1,0 +1,92 @@
+"""Outputs are written under a temporary name, and get their final name only when whole."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from runglass.backend.errors import OutputError, writing
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def check_output(path: Path, *, overwrite: bool = False, sources: Iterable[Path] = ()) -> None:
+    """Refuse an output that would harm one of `sources`, or replace something unasked."""
+    for source in sources:
+        if overlaps(path, source):
+            raise OutputError(path, f"would change the source {source}; choose another place")
+    if not overwrite and os.path.lexists(path):
+        raise OutputError(path, "already exists, and is not overwritten unasked")
+
+
+def overlaps(first: Path, second: Path) -> bool:
+    """Whether the paths are the same, or one lies inside the other, links resolved."""
+    first, second = Path(os.path.realpath(first)), Path(os.path.realpath(second))
+    return first.is_relative_to(second) or second.is_relative_to(first)
+
+
+@contextmanager
+def atomic_file(
+    path: Path, *, overwrite: bool = False, sources: Iterable[Path] = (), durable: bool = True
+) -> Iterator[BinaryIO]:
+    """A file to write. Caches and other files that can be made again need not be `durable`."""
+    check_output(path, overwrite=overwrite, sources=sources)
+    partial = _partial_name(path)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("x+b") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            check_output(path, overwrite=overwrite)  # something may have appeared meanwhile
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(
+    path: Path, *, overwrite: bool = False, sources: Iterable[Path] = ()
+) -> Iterator[Path]:
+    """A folder to fill. An empty folder at `path` holds nothing to lose, so it may be replaced."""
+    with writing(path):
+        path = Path(os.path.realpath(path))
+        check_output(path, overwrite=overwrite or _is_empty_folder(path), sources=sources)
+        partial = _partial_name(path)
+        partial.mkdir(parents=True)
+        try:
+            yield partial
+            check_output(path, overwrite=overwrite or _is_empty_folder(path))
+            _replace_folder(partial, path)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def _partial_name(path: Path) -> Path:
+    # The name is cut so that it stays within the file system's limit.
+    return path.parent / f".{path.name[:48]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not any(path.iterdir())
+
+
+def _replace_folder(new: Path, path: Path) -> None:
+    if not path.exists():
+        new.rename(path)
+        return
+    if not path.is_dir():
+        raise OutputError(path, "is a file, where a folder is to be written")
+    # No system renames over a full folder, so the old one steps aside first.
+    old = path.rename(_partial_name(path))
+    try:
+        new.rename(path)
+    except OSError:
+        old.rename(path)
+        raise
+    shutil.rmtree(old)

@@ -1,0 +1,8 @@
+"""The one way to read files, whether they are in a folder or in a zip."""
+
+from runglass.backend.files.folder import Folder
+from runglass.backend.files.place import Place, locate
+from runglass.backend.files.tree import Entry, Tree
+from runglass.backend.files.zipped import ZipTree
+
+__all__ = ["Entry", "Folder", "Place", "Tree", "ZipTree", "locate"]

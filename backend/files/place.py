@@ -1,0 +1,72 @@
+"""What a path points at."""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from runglass.backend.errors import DamagedError, UnsupportedError, reading
+from runglass.backend.files.folder import Folder
+from runglass.backend.files.tree import Tree
+from runglass.backend.files.zipped import Archive, ZipTree
+
+HEAD_BYTES = 65536
+
+
+@dataclass(frozen=True)
+class Place:
+    """A folder (a zip counts as one), or the file `name` in the folder `tree`."""
+
+    #: As given, made absolute.
+    path: Path
+    tree: Tree
+    name: str = ""
+    #: The file's first bytes, to tell its kind by.
+    head: bytes = b""
+
+
+def locate(path: str | os.PathLike[str]) -> Place:
+    """Find a folder, a file, a zip, or a path that goes on inside a zip.
+
+    The caller closes `tree`.
+    """
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (links keep the names that users know)
+    on_disk = next((p for p in (path, *path.parents) if os.path.lexists(p)), path)
+    with reading(path):
+        mode = on_disk.stat().st_mode
+    if stat.S_ISREG(mode):
+        folder = Folder(on_disk.parent)
+        head = folder.read_range(on_disk.name, 0, HEAD_BYTES) or b""
+        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            return _locate_in_zip(path, Archive(on_disk))
+        if on_disk == path:
+            return Place(path, folder, path.name, head)
+    if on_disk != path:
+        raise DamagedError(path, "no such file or folder")
+    if not stat.S_ISDIR(mode):
+        raise UnsupportedError(path, "is neither a file nor a folder")
+    return Place(path, Folder(path))
+
+
+def _locate_in_zip(path: Path, archive: Archive) -> Place:
+    root = ZipTree(archive)
+    inner = "/".join(path.relative_to(archive.path).parts)
+    if not inner:
+        return Place(path, _unwrapped(root))
+    if root.is_dir(inner):
+        return Place(path, root.child(inner))
+    try:
+        head = root.read_range(inner, 0, HEAD_BYTES)
+        if head is None:
+            raise DamagedError(path, "no such file or folder in the zip")
+    except BaseException:
+        archive.close()
+        raise
+    folder, _, name = inner.rpartition("/")
+    return Place(path, root.child(folder), name, head)
+
+
+def _unwrapped(root: ZipTree) -> ZipTree:
+    """Zipping a folder wraps its content in a folder of that name."""
+    entries = [entry for entry in root.entries() if entry.name != ".DS_Store"]
+    return root.child(entries[0].name) if len(entries) == 1 and entries[0].is_dir else root

@@ -1,0 +1,103 @@
+"""What a folder and a zip have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from runglass.backend import limits
+from runglass.backend.errors import DamagedError
+from runglass.backend.jsontext import parse_json
+
+
+class Entry(NamedTuple):
+    name: str
+    is_dir: bool
+
+
+class Tree(ABC):
+    """A read-only folder, on disk or in a zip. Names are relative, with `/` between parts.
+
+    It is safe to use from several threads, and raises only our own errors.
+    """
+
+    #: Opens this tree again. Within a zip it continues the zip's path: `run.zip/tensors`.
+    path: Path
+    #: Whether the files are on disk under `path`, where they may still be growing.
+    on_disk: bool
+
+    def label(self, name: str = "") -> str:
+        """How messages name a file of this tree."""
+        return str(self.path / name)
+
+    @abstractmethod
+    def child(self, name: str) -> "Tree": ...
+
+    @abstractmethod
+    def parent(self) -> "Tree | None": ...
+
+    @abstractmethod
+    def entries(self) -> list[Entry]:
+        """The direct children, sorted by name. Empty if this is no folder."""
+
+    @abstractmethod
+    def walk(self) -> Iterator[tuple[str, int]]:
+        """The name and size of every file below. Link loops are not followed."""
+
+    @abstractmethod
+    def is_dir(self, name: str = "") -> bool: ...
+
+    @abstractmethod
+    def size(self, name: str) -> int | None:
+        """None if there is no such file."""
+
+    @abstractmethod
+    def stamp(self, name: str = "") -> str:
+        """Text that changes when the file does, for cache keys and for following."""
+
+    @abstractmethod
+    def read(self, name: str, limit: int = limits.WHOLE_FILE_BYTES) -> bytes | None:
+        """None if there is no such file."""
+
+    @abstractmethod
+    def read_range(self, name: str, start: int, length: int) -> bytes | None:
+        """At most `length` bytes. A negative `start` counts from the end."""
+
+    @abstractmethod
+    def open(self, name: str) -> IO[bytes]:
+        """A stream, for files too large to read whole."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the zip that this tree and its relatives share."""
+
+    def is_file(self, name: str) -> bool:
+        return self.size(name) is not None
+
+    def read_json(self, name: str) -> Any:
+        """None if there is no such file."""
+        text = self.read(name, limits.JSON_BYTES)
+        return None if text is None else parse_json(text, self.label(name))
+
+    def blocks(self, name: str, block_bytes: int = limits.MIB) -> Iterator[bytes]:
+        """A file's content, piece by piece."""
+        with self.open(name) as stream:
+            while block := self._read_block(stream, name, block_bytes):
+                yield block
+
+    @abstractmethod
+    def _read_block(self, stream: IO[bytes], name: str, length: int) -> bytes: ...
+
+
+_ESCAPE = re.compile(r"^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)|\x00")
+
+
+def leads_outside(name: str) -> bool:
+    return _ESCAPE.search(name) is not None
+
+
+def require_inside(tree: Tree, name: str) -> None:
+    """Names can come from the data, such as a model's index of shards."""
+    if leads_outside(name):
+        raise DamagedError(tree.path, f"the name {name!r} leads outside the folder")

@@ -1,0 +1,194 @@
+"""A folder within a zip, read in place."""
+
+import struct
+import threading
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from runglass.backend import limits
+from runglass.backend.errors import DamagedError, UnsupportedError, cause_of, reading
+from runglass.backend.files.tree import Entry, Tree, leads_outside, require_inside
+
+# All that `zipfile` raises on damaged input.
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+)
+_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
+
+
+class Archive:
+    """An open zip. Members are inflated outside the lock, so that threads do not queue."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.members: dict[str, zipfile.ZipInfo] = {}
+        self.folders: dict[str, dict[str, bool]] = {"": {}}
+        #: Members that were left out because their names lead outside the zip.
+        self.refused: list[str] = []
+        self._lock = threading.Lock()
+        try:
+            self._zip = zipfile.ZipFile(path)
+        except _ZIP_ERRORS as error:
+            cause = f"the zip is cut off or damaged ({cause_of(error)})"
+            raise DamagedError(path, cause) from error
+        with reading(path):
+            status = path.stat()
+            self._file = path.open("rb", buffering=0)
+        self.stamp = f"{status.st_size}:{status.st_mtime_ns}"
+        self._size = status.st_size
+        for member in self._zip.infolist():
+            self._list(member)
+
+    def read(self, name: str, limit: int) -> bytes:
+        member = self._checked(name)
+        if member.file_size > limit:
+            limits.require_at_most(self.path / name, "the file", member.file_size, limit)
+        # Deflate never grows data by much, whatever a damaged entry claims.
+        data = self._stored_bytes(name, 0, min(member.compress_size, 2 * member.file_size + 64))
+        if member.compress_type == zipfile.ZIP_DEFLATED:
+            try:
+                data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, member.file_size + 1)
+            except zlib.error as error:
+                raise DamagedError(self.path / name, f"is corrupt in the zip ({error})") from error
+        if len(data) != member.file_size or zlib.crc32(data) != member.CRC:
+            raise DamagedError(self.path / name, "is corrupt in the zip (wrong checksum)")
+        return data
+
+    def read_range(self, name: str, start: int, length: int) -> bytes:
+        member = self._checked(name)
+        size = member.file_size
+        start = max(0, size + start) if start < 0 else min(start, size)
+        length = min(length, size - start)
+        limits.require_at_most(self.path / name, "the part", length, limits.WHOLE_FILE_BYTES)
+        if member.compress_type == zipfile.ZIP_STORED:
+            return self._stored_bytes(name, start, length)
+        try:
+            with self._zip.open(member) as stream:
+                stream.seek(start)
+                return stream.read(length)
+        except _ZIP_ERRORS as error:
+            raise self.corrupt(name, error) from error
+
+    def open(self, name: str) -> IO[bytes]:
+        if name not in self.members:
+            raise DamagedError(self.path / name, "is not in the zip")
+        try:
+            return self._zip.open(self._checked(name))
+        except _ZIP_ERRORS as error:
+            raise self.corrupt(name, error) from error
+
+    def corrupt(self, name: str, error: Exception) -> DamagedError:
+        return DamagedError(self.path / name, f"is corrupt in the zip ({cause_of(error)})")
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+        self._zip.close()
+
+    def _list(self, member: zipfile.ZipInfo) -> None:
+        name = member.filename.replace("\\", "/").removeprefix("./")  # Windows tools write \
+        if leads_outside(name) or name.count("/") > limits.FOLDER_DEPTH:
+            self.refused.append(member.filename)
+        elif name and not name.endswith("/") and not name.startswith("__MACOSX/"):
+            self.members[name] = member
+            self._add_entry(name, is_dir=False)
+
+    def _add_entry(self, name: str, *, is_dir: bool) -> None:
+        folder, _, last = name.rpartition("/")
+        if folder not in self.folders:
+            self.folders[folder] = {}
+            self._add_entry(folder, is_dir=True)
+        if last:
+            self.folders[folder][last] = is_dir
+
+    def _checked(self, name: str) -> zipfile.ZipInfo:
+        member = self.members[name]
+        if member.flag_bits & 1:
+            raise UnsupportedError(self.path / name, "is encrypted")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            cause = f"uses zip method {member.compress_type}; unpack it, or zip it with deflate"
+            raise UnsupportedError(self.path / name, cause)
+        if member.file_size > limits.INFLATION_FLOOR_BYTES:
+            stored = min(member.compress_size, self._size)
+            limits.require_sane_inflation(self.path / name, stored, member.file_size)
+        return member
+
+    def _stored_bytes(self, name: str, start: int, length: int) -> bytes:
+        try:
+            with self._lock:
+                self._file.seek(self.members[name].header_offset)
+                signature, *lengths = _LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))
+                self._file.seek(sum(lengths) + start, 1)
+                data = self._file.read(length)
+        except _ZIP_ERRORS as error:
+            raise self.corrupt(name, error) from error
+        if signature != b"PK\x03\x04":
+            raise DamagedError(self.path / name, "is corrupt in the zip (no header)")
+        return data
+
+
+class ZipTree(Tree):
+    on_disk = False
+
+    def __init__(self, archive: Archive, folder: str = "") -> None:
+        self.archive = archive
+        self.path = archive.path / folder
+        self._folder = folder
+        self._prefix = f"{folder}/" if folder else ""
+
+    def child(self, name: str) -> "ZipTree":
+        require_inside(self, name)
+        return ZipTree(self.archive, (self._prefix + name).strip("/"))
+
+    def parent(self) -> "ZipTree | None":
+        return ZipTree(self.archive, self._folder.rpartition("/")[0]) if self._folder else None
+
+    def entries(self) -> list[Entry]:
+        return sorted(map(Entry._make, self.archive.folders.get(self._folder, {}).items()))
+
+    def walk(self) -> Iterator[tuple[str, int]]:
+        for name, is_dir in self.entries():
+            if is_dir:
+                yield from ((f"{name}/{below}", size) for below, size in self.child(name).walk())
+            elif (size := self.size(name)) is not None:
+                yield name, size
+
+    def is_dir(self, name: str = "") -> bool:
+        return (self._prefix + name).strip("/") in self.archive.folders
+
+    def size(self, name: str) -> int | None:
+        member = self.archive.members.get(self._prefix + name)
+        return member.file_size if member else None
+
+    def stamp(self, name: str = "") -> str:
+        return self.archive.stamp if self.is_file(name) or self.is_dir(name) else ""
+
+    def read(self, name: str, limit: int = limits.WHOLE_FILE_BYTES) -> bytes | None:
+        return self.archive.read(self._prefix + name, limit) if self.is_file(name) else None
+
+    def read_range(self, name: str, start: int, length: int) -> bytes | None:
+        if not self.is_file(name):
+            return None
+        return self.archive.read_range(self._prefix + name, start, length)
+
+    def open(self, name: str) -> IO[bytes]:
+        return self.archive.open(self._prefix + name)
+
+    def close(self) -> None:
+        self.archive.close()
+
+    def _read_block(self, stream: IO[bytes], name: str, length: int) -> bytes:
+        try:
+            return stream.read(length)
+        except _ZIP_ERRORS as error:
+            raise self.archive.corrupt(self._prefix + name, error) from error

@@ -1,0 +1,70 @@
+"""JSON documents: read as Python writes them (NaN allowed), written strictly (null for NaN)."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from runglass.backend import limits
+from runglass.backend.errors import DamagedError, LimitError
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def nests_too_deep(text: bytes) -> bool:
+    """Checked before parsing, since parsers recurse."""
+    if text.count(b"[") + text.count(b"{") <= limits.JSON_DEPTH:
+        return False
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    quotes = marks == ord('"')
+    brackets = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    return bool(steps.cumsum(dtype=np.int32).max(initial=0) > limits.JSON_DEPTH)
+
+
+def parse_json(text: bytes, where: str) -> Any:
+    """The value of a document in UTF-8 or UTF-16, with or without a byte order mark."""
+    try:
+        encoding = json.detect_encoding(text)
+        if encoding != "utf-8":
+            text = text.decode(encoding).encode()
+        if nests_too_deep(text):
+            raise LimitError(where, f"JSON is nested over {limits.JSON_DEPTH} deep")
+        try:
+            return msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            # The slower parser knows NaN and lone surrogates, and says where a fault is.
+            return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise DamagedError(where, _describe(error)) from error
+    except ValueError as error:
+        raise DamagedError(where, f"is not valid JSON ({error})") from error
+
+
+def _describe(error: json.JSONDecodeError) -> str:
+    if not error.doc.strip():
+        return "is empty"
+    if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
+        return f"JSON is cut off at line {error.lineno}"
+    return f"is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})"
+
+
+def strict_json(value: Any, indent: int | None = None) -> str:
+    """JSON that any parser takes. numpy values become plain ones."""
+    return json.dumps(_plain(value), indent=indent, allow_nan=False, default=str)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value

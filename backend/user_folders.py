@@ -1,0 +1,24 @@
+"""Where Runglass keeps its own files: never beside the data."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    return _under_home("cache") or platformdirs.user_cache_path("runglass", appauthor=False)
+
+
+def config_folder() -> Path:
+    return _under_home("config") or platformdirs.user_config_path("runglass", appauthor=False)
+
+
+def log_folder() -> Path:
+    return _under_home("logs") or platformdirs.user_log_path("runglass", appauthor=False)
+
+
+def _under_home(name: str) -> Path | None:
+    """`RUNGLASS_HOME` moves everything, for clusters whose home folders are small."""
+    home = os.environ.get("RUNGLASS_HOME")
+    return Path(home, name) if home else None

@@ -1,0 +1,1 @@
+"""Qt item models, selections, and the threads that call the backend."""

@@ -1,0 +1,1 @@
+"""Widgets that draw: a folder for each kind of source, and their shared parts."""

@@ -1,0 +1,1 @@
+"""Parts that every kind of source builds its views from."""
