@@ -1,0 +1,98 @@
+"""The `runglass` command: a command's name runs it, and anything else opens the window."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from runglass.app.terminal import complain, prepare_streams, progress_bar
+from runglass.backend.errors import RunglassError, cause_of
+
+# Each is a module of `runglass.app.commands` with `add_arguments` and `run`, imported when used.
+COMMANDS = {
+    "info": "say what a path holds",
+    "verify": "read everything, and exit 1 on damage",
+    "render": "draw the default view to a file",
+    "extract": "write an array or a tensor as .npy",
+    "bundle": "zip a run or a trace, with checksums",
+    "record": "generate text with a Hugging Face model, and store the run",
+    "heads": "score a run's attention heads",
+    "records": "print records of a JSONL file",
+    "split": "split a JSONL file into chunk files",
+    "merge": "merge a sharded store's groups",
+    "compress": "compress weights to HCT",
+    "decompress": "turn HCT weights into standard safetensors",
+    "compare": "measure how far two weight files differ",
+    "summary": "print an MCMC trace's diagnostics",
+    "install-desktop": "add a launcher and 'Open with' entries on Linux",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 on success and 1 for bad input or failed work. Wrong usage exits with 2."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    prepare_streams()
+    try:
+        if arguments and arguments[0] in COMMANDS:
+            return _run_command(arguments[0], arguments[1:])
+        return _open_window(arguments)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain while flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        complain("cancelled")
+    except RunglassError as error:
+        complain(str(error))
+    except MemoryError:
+        complain("out of memory")
+    except OSError as error:
+        complain(f"{error.filename}: {cause_of(error)}" if error.filename else cause_of(error))
+    except Exception as error:
+        from runglass.app.error_log import log_unexpected
+
+        complain(log_unexpected(error))
+    return 1
+
+
+def _run_command(name: str, arguments: list[str]) -> int:
+    command = importlib.import_module(f"runglass.app.commands.{name.replace('-', '_')}")
+    parser = argparse.ArgumentParser(prog=f"runglass {name}", description=command.__doc__)
+    command.add_arguments(parser)
+    options = parser.parse_intermixed_args(arguments)
+    with progress_bar() as progress:
+        status: int = command.run(options, progress)
+    sys.stdout.flush()
+    return status
+
+
+def _open_window(arguments: list[str]) -> int:
+    options = _window_parser().parse_intermixed_args(arguments)
+    if options.version:
+        from importlib.metadata import version
+
+        print(f"runglass {version('runglass')}")
+        return 0
+    from runglass.app.launch import run_window
+
+    return run_window(
+        options.paths, demo=options.demo, fresh=options.fresh, new_window=options.new_window
+    )
+
+
+def _window_parser() -> argparse.ArgumentParser:
+    commands = "\n".join(f"  {name:<17}{summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="runglass",
+        usage="runglass [options] [PATH ...]\n       runglass COMMAND ...",
+        description="See what machine-learning and scientific runs leave on disk.",
+        epilog=f"commands (each has --help):\n{commands}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="what to open in the window")
+    parser.add_argument("--demo", action="store_true", help="open the sample run")
+    parser.add_argument("--fresh", action="store_true", help="do not bring back what was open")
+    parser.add_argument("--new-window", action="store_true", help="do not use a running window")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    return parser

@@ -1,0 +1,40 @@
+"""Say what a path holds, and what is wrong with it. Exits 0 when anything could be opened."""
+
+import argparse
+from pathlib import Path
+
+from runglass.app.terminal import add_json, print_json, say
+from runglass.backend.jsontext import strict_json
+from runglass.backend.progress import Progress
+from runglass.backend.sources import open_source
+
+_VALUE_WIDTH = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH")
+    add_json(parser)
+
+
+def run(options: argparse.Namespace, progress: Progress) -> int:
+    with open_source(options.path) as source:
+        facts = {"kind": source.kind, "path": str(source.path), **source.info(progress)}
+        problems = [str(problem) for problem in source.problems]
+    if options.json:
+        print_json({**facts, "problems": problems})
+        return 0
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        say(f"{name.replace('_', ' '):<{width}}  {_one_line(value)}")
+    for problem in problems:
+        say(f"{'problem':<{width}}  {problem}")
+    return 0
+
+
+def _one_line(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, str):
+        return value.replace("\n", "\\n")
+    text = strict_json(value)
+    return text if len(text) <= _VALUE_WIDTH else text[:_VALUE_WIDTH] + "... (all in --json)"

@@ -1,0 +1,23 @@
+"""Read everything, check what can be checked, and exit 1 on damage."""
+
+import argparse
+from pathlib import Path
+
+from runglass.app.terminal import add_json, print_json, report, say
+from runglass.backend.progress import Progress
+from runglass.backend.sources import open_source
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH")
+    add_json(parser)
+
+
+def run(options: argparse.Namespace, progress: Progress) -> int:
+    with open_source(options.path) as source, source.problems.recording():
+        source.verify(progress)
+    if options.json:
+        print_json({"kind": source.kind, "problems": list(map(str, source.problems))})
+    elif not source.problems:
+        say(f"{source.path}: no damage found")
+    return report(source.problems)
