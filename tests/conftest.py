@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+# Seeded, so that a failure can be had again.
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    """No test sees the user's settings and cache, or another test's."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("RUNGLASS_HOME", str(home))
+    return home
