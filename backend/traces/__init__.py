@@ -1,0 +1,1 @@
+"""MCMC traces: reading, diagnostics, and a writer that any sampler can stream into."""
