@@ -1,0 +1,89 @@
+"""Where a sharded store keeps its groups: `<side>/<dataset>/<name>.zarr`."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runglass.backend import limits
+from runglass.backend.errors import LimitError
+from runglass.backend.files import Tree
+from runglass.backend.progress import Progress
+
+SIDES = ("p1", "p2")
+#: A folder that holds one of these is a Zarr group or array.
+METADATA_FILES = ("zarr.json", ".zgroup", ".zarray")
+_CODE_FOLDER = "code"
+
+
+@dataclass(frozen=True)
+class Layout:
+    #: Side, then dataset, then the groups' names, each in name order. A plain folder of groups
+    #: has the one side "", and groups that lie directly in a side are in the dataset "".
+    groups: dict[str, dict[str, list[str]]]
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return tuple(self.groups)
+
+    @property
+    def datasets(self) -> list[str]:
+        """Those of any side."""
+        return sorted({dataset for datasets in self.groups.values() for dataset in datasets})
+
+    def names(self, dataset: str) -> list[str]:
+        """The dataset's groups on any side."""
+        return sorted({name for side in self.groups.values() for name in side.get(dataset, ())})
+
+
+def find_layout(tree: Tree, progress: Progress) -> Layout:
+    """Find the groups at any depth, without reading them.
+
+    A folder counts as a group if it is named `*.zarr` or has Zarr metadata, so one that lost its
+    metadata is listed too. Hidden folders, and a plain folder's `code/`, are passed over.
+    """
+    progress.begin("Finding groups", unit="groups")
+    groups: dict[str, dict[str, list[str]]] = {}
+    for side in sides_of(tree) or ("",):
+        found = _datasets(tree.child(side), "", (), progress, skip="" if side else _CODE_FOLDER)
+        groups[side] = dict(sorted(found))
+    return Layout(groups)
+
+
+def sides_of(tree: Tree) -> tuple[str, ...]:
+    """Which of `p1` and `p2` are there as plain folders."""
+    return tuple(side for side in SIDES if tree.is_dir(side) and not has_metadata(tree, side))
+
+
+def join(*parts: str) -> str:
+    """A path within a store, such as a group's from its side, dataset and name."""
+    return "/".join(filter(None, parts))
+
+
+def has_metadata(tree: Tree, folder: str = "") -> bool:
+    return any(tree.is_file(join(folder, name)) for name in METADATA_FILES)
+
+
+def identity(tree: Tree) -> str:
+    """The same for all ways to a folder, to notice link loops."""
+    return os.path.realpath(tree.path) if tree.on_disk else str(tree.path)
+
+
+def _datasets(
+    tree: Tree, dataset: str, above: tuple[str, ...], progress: Progress, skip: str = ""
+) -> Iterator[tuple[str, list[str]]]:
+    if len(above) > limits.FOLDER_DEPTH:
+        raise LimitError(tree.path, f"folders are nested over {limits.FOLDER_DEPTH} deep")
+    here = identity(tree)
+    if here in above:
+        return
+    names = []
+    for name, is_dir in tree.entries():
+        if not is_dir or name.startswith(".") or name == skip:
+            continue
+        if name.endswith(".zarr") or has_metadata(tree, name):
+            names.append(name)
+        else:
+            yield from _datasets(tree.child(name), join(dataset, name), (*above, here), progress)
+    progress.advance(len(names))
+    if names:
+        yield dataset, names
