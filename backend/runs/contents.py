@@ -1,0 +1,146 @@
+"""What a run's files say at one moment, with their counts held against each other."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.arrays import open_array
+from runglass.backend.files import Tree
+from runglass.backend.problems import Problems
+from runglass.backend.runs.attention import RUN_STEPS, Attention
+from runglass.backend.runs.documents import as_count, as_number, read_object
+from runglass.backend.runs.layout import ATTENTION, METADATA, TOKENS
+from runglass.backend.runs.tokens import Generation, Token, parse_prompt_tokens, read_generation
+from runglass.backend.units import format_count
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Never changes. A run that grows, or finds its prompt's tokens, gets new contents.
+
+    A position counts from the prompt's start. Step `s` has the positions before
+    `prompt_length + s`, and produces the token there.
+    """
+
+    metadata: dict[str, Any] = field(default_factory=dict)
+    attention: Attention | None = None
+    generated: tuple[Token, ...] = ()
+    #: 0 where nothing tells it.
+    prompt_length: int = 0
+    prompt_tokens: tuple[Token, ...] | None = None
+    #: How many positions the last step has.
+    attended_length: int = 0
+    #: What producers are free to choose, and what was taken.
+    assumptions: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def tokens(self) -> tuple[Token, ...]:
+        """A token for every position, blank where only the attention knows of it."""
+        known = (self.prompt_tokens or (Token(),) * self.prompt_length) + self.generated
+        return known + (Token(),) * (self.attended_length - len(known))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [token.label(position) for position, token in enumerate(self.tokens)]
+
+    @property
+    def prompt(self) -> str:
+        prompt = self.metadata.get("prompt")
+        return prompt if isinstance(prompt, str) else ""
+
+    def token_ids(self, length: int) -> NDArray[np.int64] | None:
+        """The ids of the first `length` positions, if all are known."""
+        ids = [token.token_id for token in self.tokens[:length] if token.token_id is not None]
+        return np.array(ids, np.int64) if len(ids) == length else None
+
+    def with_prompt_tokens(self, tokens: tuple[Token, ...], origin: str) -> "Contents":
+        assumptions = {**self.assumptions, "prompt tokens": origin}
+        return replace(self, prompt_tokens=tokens, assumptions=assumptions)
+
+
+def read_contents(tree: Tree, problems: Problems) -> Contents:
+    metadata = read_object(tree, METADATA, problems)
+    generation = read_generation(tree, as_number(metadata.get("timestamp")), problems)
+    stated = parse_prompt_tokens(metadata.get("prompt_tokens"))
+    if stated is None and metadata.get("prompt_tokens") is not None:
+        problems.add(tree.label(METADATA), "prompt_tokens is not a list of tokens")
+
+    attention = None
+    if tree.is_dir(ATTENTION):
+        with problems.recording():
+            attention = Attention(open_array(tree.child(ATTENTION)), problems)
+    if attention and attention.steps:
+        _unfold(attention, generation, stated)
+        contents = contents_of(attention)
+    else:
+        length = len(stated) if stated else min(generation.first_position, RUN_STEPS)
+        contents = Contents(prompt_length=length)
+
+    assumptions = contents.assumptions | generation.assumptions
+    contents = replace(
+        contents, metadata=metadata, generated=generation.tokens, assumptions=assumptions
+    )
+    for name, cause in _disagreements(contents, generation, stated):
+        problems.add(tree.label(name), cause)
+    if stated and len(stated) == contents.prompt_length:
+        return contents.with_prompt_tokens(stated, f"from {METADATA}")
+    return contents
+
+
+def contents_of(attention: Attention) -> Contents:
+    """All that the attention tells by itself."""
+    first, last = attention.length(0), attention.length(attention.steps - 1)
+    span = f"{first:,}" if first == last else f"{first:,} to {last:,}"
+    assumptions = {
+        "length": f"{span} of {attention.size:,} rows, up to the last that is not zero",
+        "causal": "yes, the upper triangle is zero" if attention.causal else "no",
+        "prompt length": f"{format_count(first, 'token')}, the rows of step 0",
+        "prompt tokens": "unknown, so labelled by position",
+    }
+    if attention.steps != attention.stored_steps:
+        assumptions["steps"] = "one is stored, taken as the last; the others are its corners"
+    return Contents(
+        attention=attention, prompt_length=first, attended_length=last, assumptions=assumptions
+    )
+
+
+def _unfold(attention: Attention, generation: Generation, stated: tuple[Token, ...] | None) -> None:
+    if attention.stored_steps != 1 or not attention.causal:
+        return
+    length = attention.length(0)
+    # A known prompt tells a last step from the first step of a run that was cut short.
+    prompt_length = len(stated) if stated else generation.first_position
+    steps = length - prompt_length + 1
+    if not prompt_length or steps < 1:
+        steps = len(generation.tokens)
+    if 1 < steps <= length:
+        attention.unfold(steps)
+
+
+def _disagreements(
+    contents: Contents, generation: Generation, stated: tuple[Token, ...] | None
+) -> list[tuple[str, str]]:
+    found = []
+    attention, count = contents.attention, len(contents.generated)
+    counts = {"num_generated_tokens": (count, f"{TOKENS} has")} if count else {}
+    if attention:
+        counts["num_layers"] = attention.layers, "the attention has"
+        counts["num_heads"] = attention.heads, "the attention has"
+    for key, (actual, witness) in counts.items():
+        claimed = contents.metadata.get(key)
+        if claimed is not None and as_count(claimed) != actual:
+            found.append((METADATA, f"{key} is {str(claimed)[:40]}, but {witness} {actual:,}"))
+    if attention is None:
+        return found
+    rows = f"step 0 of the attention has {format_count(contents.prompt_length, 'row')}"
+    if count and count != attention.steps:
+        steps = format_count(attention.steps, "step")
+        found.append((TOKENS, f"has {format_count(count, 'token')}, but the attention has {steps}"))
+    if generation.first_position not in (0, 1, contents.prompt_length):
+        found.append((TOKENS, f"starts at position {generation.first_position:,}, but {rows}"))
+    if stated and len(stated) != contents.prompt_length:
+        found.append((METADATA, f"has {format_count(len(stated), 'prompt token')}, but {rows}"))
+    return found

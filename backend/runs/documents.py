@@ -1,0 +1,87 @@
+"""A run's JSON files, read piece by piece, so that a cut-off file gives what it still has."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from runglass.backend import limits
+from runglass.backend.errors import DamagedError
+from runglass.backend.files import Tree
+from runglass.backend.jsontext import nests_too_deep, parse_json
+from runglass.backend.problems import Problems
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_DECODER = json.JSONDecoder()
+
+
+def read_list(tree: Tree, name: str, problems: Problems) -> Iterator[Any]:
+    """The items up to the first fault. Between two items, other threads get their turn."""
+    return _read_members(tree, name, "[]", problems)
+
+
+def read_object(tree: Tree, name: str, problems: Problems) -> dict[str, Any]:
+    """The fields up to the first fault."""
+    return dict(_read_members(tree, name, "{}", problems))
+
+
+def as_number(value: Any) -> float:
+    """NaN for null, and for anything else that is no number."""
+    if type(value) is float or (type(value) is int and abs(value) < 1e300):
+        return float(value)
+    return math.nan
+
+
+def as_count(value: Any) -> int | None:
+    number = as_number(value)
+    return int(number) if 0 <= number < 2**53 and number.is_integer() else None
+
+
+def _read_members(tree: Tree, name: str, brackets: str, problems: Problems) -> Iterator[Any]:
+    with problems.recording():
+        data = tree.read(name, limits.JSON_BYTES)
+        if data is None:
+            return
+        try:
+            text = data.decode(json.detect_encoding(data), "surrogateescape")
+            if not nests_too_deep(data):
+                yield from _members(text, brackets)
+                return
+        except (ValueError, RecursionError):
+            pass
+        parse_json(data, tree.label(name))  # it raises with the fault and its line
+        expected = "list" if brackets == "[]" else "object"
+        raise DamagedError(tree.label(name), f"does not hold a JSON {expected}")
+
+
+def _members(text: str, brackets: str) -> Iterator[Any]:
+    """The items of a list, or the pairs of an object. Raises ValueError at a fault."""
+    opening, closing = brackets[0], brackets[1]
+    at = _past(text, 0, opening)
+    more = not text.startswith(closing, at)
+    while more:
+        member, at = _DECODER.raw_decode(text, at)
+        if opening == "{":
+            value, at = _DECODER.raw_decode(text, _past(text, at, ":"))
+            member = (str(member), value)
+        # A number at the very end may have lost digits, so a member counts once it is followed.
+        at = _past_space(text, at)
+        more = not text.startswith(closing, at)
+        if more:
+            at = _past(text, at, ",")
+        yield member
+    if _past(text, at, closing) != len(text):
+        raise ValueError("more follows")
+
+
+def _past(text: str, at: int, mark: str) -> int:
+    at = _past_space(text, at)
+    if not text.startswith(mark, at):
+        raise ValueError(f"{mark} is missing")
+    return _past_space(text, at + 1)
+
+
+def _past_space(text: str, at: int) -> int:
+    space = _SPACE.match(text, at)
+    return space.end() if space else at

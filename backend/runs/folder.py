@@ -1,0 +1,52 @@
+"""A base folder of runs as a source."""
+
+from typing import Any
+
+from runglass.backend.files import Tree, locate
+from runglass.backend.progress import Progress
+from runglass.backend.runs.listing import RunEntry, read_entry
+from runglass.backend.source import Source
+
+
+class RunFolder(Source):
+    kind = "runs"
+
+    def __init__(self, tree: Tree) -> None:
+        super().__init__(tree.path.name, tree.path)
+        self.tree = tree
+        self._known: dict[str, tuple[str, RunEntry | None]] = {}
+
+    def runs(self, progress: Progress) -> list[RunEntry]:
+        """The runs as they are now. Only those that changed since the last call are read."""
+        entries = self.tree.entries()
+        progress.begin("Listing runs", len(entries), "runs")
+        known = {}
+        for entry in entries:
+            name = entry.name
+            stamp = self.tree.stamp(name) + self.tree.stamp(f"{name}/metadata.json")
+            before = self._known.get(name)
+            if before and before[0] == stamp:
+                known[name] = before
+            else:
+                if before:
+                    self.problems.forget(self.tree.label(f"{name}/metadata.json"))
+                known[name] = stamp, read_entry(self.tree, entry, self.problems)
+            progress.advance()
+        self._known = known
+        return [run for _, run in known.values() if run]
+
+    def info(self, progress: Progress) -> dict[str, Any]:
+        runs = self.runs(progress)
+        return {"runs": len(runs), "models": sorted({run.model for run in runs if run.model})}
+
+    def verify(self, progress: Progress) -> None:
+        from runglass.backend.runs.run import Run
+
+        for entry in self.runs(progress):
+            with self.problems.recording(), Run(locate(entry.path).tree) as run:
+                run.verify(progress)
+                for problem in run.problems:
+                    self.problems.add(*problem)
+
+    def close(self) -> None:
+        self.tree.close()

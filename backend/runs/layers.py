@@ -1,0 +1,54 @@
+"""`layer_metadata.json`: norms and times for each generated token and layer."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.files import Tree
+from runglass.backend.problems import Problems
+from runglass.backend.runs.contents import Contents
+from runglass.backend.runs.documents import as_count, as_number, read_list
+from runglass.backend.runs.layout import LAYER_METADATA, TOKENS
+from runglass.backend.units import format_count
+
+LAYER_FIELDS = ("residual_norm", "attention_output_norm", "ffn_output_norm", "time_ms")
+#: For each field, `[token, layer]`, with NaN where there is no value.
+LayerValues = dict[str, NDArray[np.float64]]
+
+_MOST_LAYERS = 4096
+
+
+def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> LayerValues:
+    """Empty if the run has none."""
+    where = tree.label(LAYER_METADATA)
+    rows = [_row(entries) for entries in read_list(tree, LAYER_METADATA, problems)]
+    layers = max(map(len, rows), default=0)
+    if short := sum(len(row) < max(layers, 1) for row in rows):
+        problems.add(where, f"lacks layers for {format_count(short, 'token')}")
+    if not layers or len(rows) * layers > 2**24:
+        return {}
+    if contents.generated and len(rows) != len(contents.generated):
+        tokens = format_count(len(rows), "token")
+        problems.add(where, f"has {tokens}, but {TOKENS} has {len(contents.generated):,}")
+    if contents.attention and layers != contents.attention.layers:
+        stored = format_count(layers, "layer")
+        problems.add(where, f"has {stored}, but the attention has {contents.attention.layers:,}")
+    table = np.full((len(LAYER_FIELDS), len(rows), layers), np.nan)
+    for token, row in enumerate(rows):
+        table[:, token, : len(row)] = row.T
+    return dict(zip(LAYER_FIELDS, table, strict=True))
+
+
+def _row(entries: Any) -> NDArray[np.float64]:
+    """`[layer, field]` for one token."""
+    by_layer = {}
+    for place, entry in enumerate(entries[:_MOST_LAYERS] if isinstance(entries, list) else []):
+        if isinstance(entry, dict):
+            layer = as_count(entry.get("layer_idx"))
+            values = [as_number(entry.get(name)) for name in LAYER_FIELDS]
+            by_layer[place if layer is None or layer >= _MOST_LAYERS else layer] = values
+    row = np.full((max(by_layer, default=-1) + 1, len(LAYER_FIELDS)), np.nan)
+    if by_layer:
+        row[list(by_layer)] = list(by_layer.values())
+    return row

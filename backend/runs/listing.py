@@ -1,0 +1,95 @@
+"""The runs in a base folder: folders, and bundles beside them."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from runglass.backend.errors import RunglassError
+from runglass.backend.files import Entry, Tree, locate
+from runglass.backend.problems import Problems
+from runglass.backend.runs.documents import as_count, as_number, read_object
+from runglass.backend.runs.layout import METADATA, RUN_ID, holds_only_a_run, is_run
+
+_PROMPT_CHARACTERS = 2000
+_BUNDLE_NAME = re.compile(rf"run_.*\.zip|.*{RUN_ID.pattern}.*\.zip")
+# Opening a larger zip only to see what it is would hold up detection.
+_SMALL_ZIP_BYTES = 20_000_000
+
+
+class RunEntry(NamedTuple):
+    path: Path
+    run_id: str
+    model: str
+    #: Epoch seconds, or NaN.
+    time: float
+    prompt: str
+    tokens: int | None
+    #: Why the row is incomplete.
+    note: str
+
+
+def holds_run(base: Tree, entry: Entry) -> bool:
+    try:
+        with _opened(base, entry) as tree:
+            return tree is not None and (is_run(tree) or holds_only_a_run(tree))
+    except RunglassError:
+        return False
+
+
+def read_entry(base: Tree, entry: Entry, problems: Problems) -> RunEntry | None:
+    """None for what is not a run."""
+    with problems.recording(), _opened(base, entry) as tree:
+        if tree is None or not (is_run(tree) or holds_only_a_run(tree)):
+            return None
+        faults = Problems()
+        metadata = read_object(tree, METADATA, faults)
+        for fault in faults:
+            problems.add(*fault)
+        run_id = _text(metadata.get("run_id")) or entry.name
+        time = as_number(metadata.get("timestamp"))
+        return RunEntry(
+            path=base.path / entry.name,
+            run_id=run_id,
+            model=_text(metadata.get("model_name")),
+            time=time if 0 <= time < 1e11 else _time_in_id(run_id),
+            prompt=_text(metadata.get("prompt"))[:_PROMPT_CHARACTERS],
+            tokens=as_count(metadata.get("num_generated_tokens")),
+            note="damaged metadata" if faults else "" if metadata else "unfinished",
+        )
+    return None
+
+
+@contextmanager
+def _opened(base: Tree, entry: Entry) -> Iterator[Tree | None]:
+    if entry.name.startswith("."):
+        yield None
+    elif entry.is_dir:
+        yield base.child(entry.name)
+    elif base.on_disk and _may_be_bundle(base, entry.name):
+        place = locate(base.path / entry.name)
+        with closing(place.tree):
+            yield None if place.name else place.tree
+    else:
+        yield None
+
+
+def _may_be_bundle(base: Tree, name: str) -> bool:
+    if _BUNDLE_NAME.fullmatch(name):
+        return True
+    return name.endswith(".zip") and (base.size(name) or 0) <= _SMALL_ZIP_BYTES
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _time_in_id(run_id: str) -> float:
+    match = RUN_ID.search(run_id)
+    try:
+        return datetime.strptime(match[0][:-5] if match else "", "R%Y-%m-%d-%H%M").timestamp()
+    except (ValueError, OverflowError, OSError):
+        return math.nan

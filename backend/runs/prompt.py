@@ -1,0 +1,111 @@
+"""Tokenizing the prompt of a run that did not store its tokens. Nothing is ever downloaded."""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import re
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any
+
+from runglass.backend import limits
+from runglass.backend.atomic import atomic_file
+from runglass.backend.disk_cache import cache_path
+from runglass.backend.errors import DamagedError, RequestError, RunglassError, reading
+from runglass.backend.files import Folder
+from runglass.backend.runs.tokens import Token, parse_prompt_tokens
+from runglass.backend.units import format_count
+
+_CACHE_VERSION = 1
+_TOKENIZER = "tokenizer.json"
+_MODEL_ID = re.compile(r"[\w.-]{1,96}(/[\w.-]{1,96})?")
+_SELF_PRINTING = [*range(33, 127), *range(161, 173), *range(174, 256)]
+# Byte-level vocabularies spell each byte as one printable character.
+_BYTE_OF = {chr(byte): byte for byte in _SELF_PRINTING} | {
+    chr(256 + rank): byte for rank, byte in enumerate(sorted({*range(256)} - {*_SELF_PRINTING}))
+}
+
+
+def cached_tokenizers(model_name: Any) -> list[Path]:
+    """The model's tokenizer files in the local Hugging Face cache."""
+    if not isinstance(model_name, str) or not _MODEL_ID.fullmatch(model_name):
+        return []
+    name = model_name.replace("/", "--")
+    # Early models are known both with and without their owner: gpt2, openai-community/gpt2.
+    other = f"*--{name}" if "/" not in model_name else model_name.partition("/")[2]
+    patterns = (f"models--{spelling}/snapshots/*/{_TOKENIZER}" for spelling in (name, other))
+    try:
+        return [path for pattern in patterns for path in sorted(_hub_cache().glob(pattern))]
+    except OSError:
+        return []
+
+
+def tokenize_prompt(prompt: str, tokenizer: Path, count: int) -> tuple[Token, ...]:
+    """The prompt's tokens, if the tokenizer makes exactly `count` of them."""
+    if tokenizer.is_dir():
+        tokenizer /= _TOKENIZER
+    readings = [parse_prompt_tokens(entries) or () for entries in _readings(prompt, tokenizer)]
+    for tokens in readings:
+        if len(tokens) == count:
+            return tokens
+    made = format_count(len(readings[0]), "token")
+    raise RequestError(tokenizer, f"makes {made} of the prompt, but the run has {count:,}")
+
+
+def _hub_cache() -> Path:
+    if cache := os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE"):
+        return Path(cache).expanduser()
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("HF_HOME") or Path(base, "huggingface"), "hub").expanduser()
+
+
+def _readings(prompt: str, tokenizer: Path) -> list[Any]:
+    with reading(tokenizer):
+        status = tokenizer.stat()
+    limits.require_at_most(tokenizer, "the file", status.st_size, limits.JSON_BYTES)
+    identity = f"{tokenizer.resolve()}:{status.st_size}:{status.st_mtime_ns}"
+    entry = cache_path(f"prompt-tokens:{_CACHE_VERSION}:{identity}:{prompt}", ".json")
+    with contextlib.suppress(RunglassError):
+        if isinstance(cached := Folder(entry.parent).read_json(entry.name), list) and cached:
+            return cached
+    # Loading a vocabulary holds the GIL for up to a second, and a bad one can crash the library.
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+            readings = child.submit(_tokenize, prompt, tokenizer).result()
+    except BrokenProcessPool as error:
+        raise DamagedError(tokenizer, "made the tokenizers library crash") from error
+    with (
+        contextlib.suppress(RunglassError),
+        atomic_file(entry, overwrite=True, durable=False) as file,
+    ):
+        file.write(json.dumps(readings).encode())
+    return readings
+
+
+def _tokenize(prompt: str, path: Path) -> list[Any]:
+    """With and without special tokens, since the run does not say which its producer chose."""
+    from tokenizers import Tokenizer
+
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        encodings = [tokenizer.encode(prompt, add_special_tokens=add) for add in (True, False)]
+    except BaseException as error:  # a panic in the library is no `Exception`
+        raise DamagedError(path, f"is not a usable tokenizer.json ({error})") from None
+    byte_level = "ByteLevel" in repr(tokenizer.decoder) + repr(tokenizer.pre_tokenizer)
+    return [
+        [
+            {"token_id": token_id, "text": _text_of(piece, byte_level)}
+            for token_id, piece in zip(encoding.ids, encoding.tokens, strict=True)
+        ]
+        for encoding in encodings
+    ]
+
+
+def _text_of(piece: str, byte_level: bool) -> str:
+    if byte_level and all(character in _BYTE_OF for character in piece):
+        return bytes(_BYTE_OF[character] for character in piece).decode(errors="surrogateescape")
+    return piece.replace("▁", " ")

@@ -1,0 +1,195 @@
+"""A run as a source."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from runglass.backend.arrays import Selection, open_array
+from runglass.backend.bundle import verify_manifest, write_bundle
+from runglass.backend.errors import DamagedError, RequestError, RunglassError, UnsupportedError
+from runglass.backend.files import Tree
+from runglass.backend.progress import Progress
+from runglass.backend.runs.attention import Attention
+from runglass.backend.runs.contents import Contents, contents_of, read_contents
+from runglass.backend.runs.layers import LayerValues, read_layer_values
+from runglass.backend.runs.layout import (
+    ATTENTION,
+    LAYER_METADATA,
+    METADATA,
+    TELEMETRY,
+    TENSORS,
+    TOKENS,
+)
+from runglass.backend.source import Source
+
+_FILES = (METADATA, TOKENS, LAYER_METADATA, TELEMETRY)
+_WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, f"{ATTENTION}/.zarray")
+
+
+class Run(Source):
+    """`contents` holds what was read. Take it once for a piece of work: `refresh` replaces it."""
+
+    kind = "run"
+
+    def __init__(self, tree: Tree, *, bare: bool = False) -> None:
+        super().__init__(tree.path.name, tree.path)
+        self.tree = tree
+        #: A lone Zarr array that is shown as attention.
+        self.bare = bare
+        self.has_telemetry = False
+        #: The names of the arrays in `tensors/`, such as `logits.zarr`.
+        self.arrays: tuple[str, ...] = ()
+        self.contents = Contents()
+        self._layer_values: LayerValues | None = None
+        self._stamps: tuple[str, ...] = ()
+        self._lock = threading.RLock()
+        if bare:
+            attention = Attention(open_array(tree), self.problems)
+            self.contents = contents_of(attention)
+        else:
+            self.refresh()
+
+    def require_attention(self) -> Attention:
+        attention = self.contents.attention
+        if attention is None:
+            damage = [p for p in self.problems if p.where.startswith(self.tree.label(ATTENTION))]
+            raise (
+                DamagedError(*damage[0]) if damage else RequestError(self.path, "has no attention")
+            )
+        return attention
+
+    def refresh(self) -> bool:
+        """Read the run again if its files have changed. Returns whether they had."""
+        with self._lock:
+            if self.bare or (stamps := self._read_stamps()) == self._stamps:
+                return False
+            if not self.tree.is_dir():
+                self.problems.add(self.path, "the folder is not there any more")
+                return False
+            self._stamps = stamps
+            self.problems.forget(self.tree.label())
+            self._read()
+            return True
+
+    def find_prompt_tokens(self, tokenizer: Path | None = None) -> bool:
+        """Tokenize the prompt with `tokenizer`, or else with one from the Hugging Face cache.
+
+        Returns whether the prompt's tokens are known. A chosen tokenizer that does not fit raises.
+        """
+        from runglass.backend.runs.prompt import cached_tokenizers
+
+        if tokenizer is not None:
+            self._tokenize_with(tokenizer, f"from {tokenizer}")
+        for cached in cached_tokenizers(self.contents.metadata.get("model_name")):
+            if self.contents.prompt_tokens is None:
+                with contextlib.suppress(RunglassError):
+                    self._tokenize_with(cached, "from the tokenizer in the Hugging Face cache")
+        return self.contents.prompt_tokens is not None
+
+    def layer_values(self) -> LayerValues:
+        """Read on first use, since the file can be large."""
+        with self._lock:
+            if self._layer_values is None:
+                self._layer_values = read_layer_values(self.tree, self.contents, self.problems)
+            return self._layer_values
+
+    def info(self, progress: Progress) -> dict[str, Any]:
+        self.layer_values()
+        contents = self.contents
+        attention, metadata = contents.attention, contents.metadata
+        return {
+            "run_id": metadata.get("run_id", self.title),
+            "model": metadata.get("model_name"),
+            "prompt": metadata.get("prompt"),
+            "prompt_length": contents.prompt_length or None,
+            "generated_tokens": len(contents.generated),
+            "text": "".join(token.text or "" for token in contents.generated),
+            "steps": attention.steps if attention else 0,
+            "stored_steps": attention.stored_steps if attention else 0,
+            "layers": attention.layers if attention else metadata.get("num_layers"),
+            "heads": attention.heads if attention else metadata.get("num_heads"),
+            "arrays": list(self.arrays),
+            "assumptions": contents.assumptions,
+        }
+
+    def verify(self, progress: Progress) -> None:
+        from runglass.backend.runs.verify import verify_run
+
+        verify_run(self, progress)
+        verify_manifest(self.tree, self.problems, progress)
+
+    def extract(
+        self,
+        item: str | None,
+        selection: Selection,
+        output: Path,
+        progress: Progress,
+        *,
+        overwrite: bool = False,
+    ) -> None:
+        from runglass.backend.stores.extract import extract_array
+
+        array = open_array(self._array_tree(item))
+        extract_array(array, selection, output, progress, overwrite=overwrite)
+
+    def bundle(self, output: Path, progress: Progress, *, overwrite: bool = False) -> None:
+        if self.bare:
+            raise UnsupportedError(self.path, "is a lone array, and only runs can be bundled")
+        write_bundle(self.tree, output, progress, overwrite=overwrite)
+
+    def close(self) -> None:
+        if self.contents.attention:
+            self.contents.attention.forget()
+        self.tree.close()
+
+    def _read_stamps(self) -> tuple[str, ...]:
+        # Telemetry is followed by its own reader, so only its arrival counts.
+        others = self.tree.stamp(f"{ATTENTION}/zarr.json"), str(self.tree.is_file(TELEMETRY))
+        return (*map(self.tree.stamp, _WATCHED), *others)
+
+    def _read(self) -> None:
+        before, contents = self.contents, read_contents(self.tree, self.problems)
+        same_prompt = (before.prompt, before.prompt_length) == (
+            contents.prompt,
+            contents.prompt_length,
+        )
+        if before.prompt_tokens and same_prompt and not contents.prompt_tokens:
+            origin = before.assumptions["prompt tokens"]
+            contents = contents.with_prompt_tokens(before.prompt_tokens, origin)
+        with self.problems.recording():
+            self.arrays = tuple(e.name for e in self.tree.child(TENSORS).entries() if e.is_dir)
+        self.has_telemetry = self.tree.is_file(TELEMETRY)
+        self.contents, self._layer_values = contents, None
+        run_id = contents.metadata.get("run_id")
+        self.title = run_id if isinstance(run_id, str) and run_id.strip() else self.tree.path.name
+        for name in self._missing_parts():
+            self.problems.add(self.tree.label(name), "is missing")
+
+    def _missing_parts(self) -> Iterator[str]:
+        yield from (name for name in _FILES if not self.tree.is_file(name))
+        # A run that was recorded without attention says so.
+        if not self.tree.is_dir(ATTENTION) and self.contents.metadata.get("attention") != "none":
+            yield ATTENTION
+
+    def _tokenize_with(self, tokenizer: Path, origin: str) -> None:
+        from runglass.backend.runs.prompt import tokenize_prompt
+
+        contents = self.contents
+        if not contents.prompt or not contents.prompt_length:
+            raise RequestError(self.path, "has no prompt of known length to tokenize")
+        tokens = tokenize_prompt(contents.prompt, tokenizer, contents.prompt_length)
+        with self._lock:
+            if self.contents.prompt_length == len(tokens):
+                self.contents = self.contents.with_prompt_tokens(tokens, origin)
+
+    def _array_tree(self, item: str | None) -> Tree:
+        if self.bare:
+            return self.tree
+        name = (item or "attention").strip("/").removeprefix(f"{TENSORS}/")
+        for known in self.arrays:
+            if name in (known, known.removesuffix(".zarr")):
+                return self.tree.child(f"{TENSORS}/{known}")
+        listed = ", ".join(known.removesuffix(".zarr") for known in self.arrays) or "none"
+        raise RequestError(self.path, f"has no array {name!r} (its arrays: {listed})")

@@ -1,0 +1,162 @@
+"""Tokens, from `tokens.json` and from the prompt's entry in `metadata.json`."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from runglass.backend.files import Tree
+from runglass.backend.problems import Problems
+from runglass.backend.runs.documents import as_count, as_number, read_list
+from runglass.backend.runs.layout import TOKENS
+from runglass.backend.units import format_count
+
+# Three years in milliseconds: no run lasts longer, and no clock reads less.
+_EPOCH_FROM_MS = 1e11
+_MARKS = {" ": "␣", "\n": "↵", "\t": "⇥", "\r": "␍", "\ufffd": "‹??›"}
+_TEXT_KEYS = ("text", "token")
+_NUMBER_KEYS = ("prob", "probability", "p", "logprob", "log_prob", "score")
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Alternative(NamedTuple):
+    text: str
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """What is not known is None or NaN."""
+
+    text: str | None = None
+    token_id: int | None = None
+    logprob: float = math.nan
+    entropy: float = math.nan
+    #: Since the run's start.
+    time_ms: float = math.nan
+    #: Since the token before.
+    latency_ms: float = math.nan
+    alternatives: tuple[Alternative, ...] = ()
+
+    def label(self, position: int) -> str:
+        return f"#{position}" if self.text is None else visible(self.text)
+
+
+class Generation(NamedTuple):
+    tokens: tuple[Token, ...]
+    #: The `position` of the first token: 0, or the prompt's length.
+    first_position: int
+    assumptions: dict[str, str]
+
+
+def visible(text: str) -> str:
+    """A token's text with a mark for all that cannot be seen: `␣the`, `↵`, `‹E2›‹80›`."""
+    if piece := _BYTE_PIECE.fullmatch(text):
+        return f"‹{piece[1]}›"
+    return "".join(map(_visible_character, text)) or "∅"
+
+
+def _visible_character(character: str) -> str:
+    if character in _MARKS or character.isprintable():
+        return _MARKS.get(character, character)
+    code = ord(character)
+    if 0xDC80 <= code <= 0xDCFF:  # how Python keeps a byte that is no whole character
+        return f"‹{code - 0xDC00:02X}›"
+    return f"‹U+{code:04X}›"
+
+
+def parse_prompt_tokens(entries: Any) -> tuple[Token, ...] | None:
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        return None
+    return tuple(Token(_text(entry), as_count(entry.get("token_id"))) for entry in entries)
+
+
+def read_generation(tree: Tree, started: float, problems: Problems) -> Generation:
+    """`started` is the run's start in epoch seconds, or NaN."""
+    entries = list(read_list(tree, TOKENS, problems))
+    if broken := sum(not isinstance(e, dict) or _text(e) is None for e in entries):
+        problems.add(tree.label(TOKENS), f"has {format_count(broken, 'token')} without text")
+    entries = [entry if isinstance(entry, dict) else {} for entry in entries]
+    if not entries:
+        return Generation((), 0, {})
+
+    assumptions: dict[str, str] = {}
+    first_position = as_count(entries[0].get("position")) or 0
+    origin = "the prompt's start" if first_position else "the first generated token"
+    assumptions["position"] = f"counted from {origin}"
+    times = _times(entries, started, assumptions)
+    pairs = [_pairs(entry.get("top_k_tokens")) for entry in entries]
+    to_probability = _probability_rule(pairs, assumptions)
+    times_before = [0.0 if times[0] > 0 else math.nan, *times[:-1]]
+    tokens = tuple(
+        Token(
+            text=_text(entry),
+            token_id=as_count(entry.get("token_id")),
+            logprob=as_number(entry.get("logprob")),
+            entropy=as_number(entry.get("entropy")),
+            time_ms=time,
+            latency_ms=time - before if time >= before else math.nan,
+            alternatives=tuple(Alternative(text, to_probability(n)) for text, n in top),
+        )
+        for entry, time, before, top in zip(entries, times, times_before, pairs, strict=True)
+    )
+    return Generation(tokens, first_position, assumptions)
+
+
+def _text(entry: dict[str, Any]) -> str | None:
+    text = entry.get("text")
+    return text if isinstance(text, str) else None
+
+
+def _times(
+    entries: list[dict[str, Any]], started: float, assumptions: dict[str, str]
+) -> list[float]:
+    stamps = [as_number(entry.get("timestamp_ms")) for entry in entries]
+    first = next(filter(math.isfinite, stamps), None)
+    if first is None:
+        return [math.nan] * len(stamps)
+    if first < _EPOCH_FROM_MS:
+        assumptions["timestamp_ms"] = "relative to the run's start"
+        return stamps
+    assumptions["timestamp_ms"] = "epoch time"
+    # Without a start before it, the first token is the point to count from.
+    start = started * 1000 if started * 1000 <= first else first
+    return [stamp - start for stamp in stamps]
+
+
+def _pairs(entries: Any) -> list[tuple[str, float]]:
+    """Producers write `[text, number]`, or objects whose keys they choose."""
+    if isinstance(entries, dict):
+        entries = list(entries.items())
+    pairs = []
+    for entry in entries if isinstance(entries, list) else []:
+        if isinstance(entry, dict):
+            entry = [_field(entry, _TEXT_KEYS, str), _field(entry, _NUMBER_KEYS, float)]
+        match entry:
+            case [str() | int() as text, number]:
+                pairs.append((str(text), as_number(number)))
+    return pairs
+
+
+def _field(entry: dict[str, Any], usual_keys: tuple[str, ...], kind: type) -> Any:
+    usual = (entry[key] for key in usual_keys if key in entry)
+    return next(usual, next((value for value in entry.values() if isinstance(value, kind)), None))
+
+
+def _probability_rule(
+    pairs: list[list[tuple[str, float]]], assumptions: dict[str, str]
+) -> Callable[[float], float]:
+    """One rule for the whole run, since a lone 0 could be either."""
+    numbers = [number for top in pairs for _, number in top if not math.isnan(number)]
+    if not numbers:
+        return float
+    # Rounding takes a certain token a little past its bound.
+    if min(numbers) >= 0 and max(numbers) <= 1.001:
+        assumptions["top_k_tokens"] = "probabilities"
+        return float
+    if max(numbers) <= 0.001:
+        assumptions["top_k_tokens"] = "log-probabilities"
+        return math.exp
+    assumptions["top_k_tokens"] = "neither probabilities nor their logarithms, so not shown"
+    return lambda _: math.nan
