@@ -1,0 +1,182 @@
+"""From an HCT tensor's fragments to its coefficients and its values."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.errors import DamagedError, RequestError
+from runglass.backend.progress import Progress
+from runglass.backend.weights.blocks import for_each_run, runs_of
+from runglass.backend.weights.fragments import (
+    DETAIL_HEAD,
+    LAYOUT_HEAD,
+    Fragment,
+    Layout,
+    no_first_fragment,
+    parse_layout,
+)
+from runglass.backend.weights.transform import Matrix, transform
+
+
+class FragmentInfo(NamedTuple):
+    number: int
+    #: `ok`, `wrong checksum` or `absent`.
+    status: str
+    #: How many coefficients it holds, and its size once out of zstd. Zero if it is absent.
+    values: int
+    nbytes: int
+    checksum: int | None
+
+
+class Coefficients:
+    """The retained coefficients of the first fragments, checked against each other."""
+
+    def __init__(
+        self, fragments: dict[int, Fragment], shape: tuple[int, int], first: int | None, where: str
+    ) -> None:
+        if first is not None and first < 1:
+            raise RequestError(where, "at least one fragment is needed")
+        used = [part for part in fragments.values() if first is None or part.number < first]
+        for part in used:
+            if not part.intact:
+                raise DamagedError(where, f"fragment {part.number} has a wrong checksum")
+        self.layout = layout = _layout_of(fragments, shape, where)
+        self._where = where
+        self._values = np.zeros(layout.retained, f"<f{layout.value_bytes}")
+        #: How many of the retained values are there. The others count as zero.
+        self.present = sum(map(self._take_values, used))
+        self._bitmap = self._read_places(fragments[0].data)
+
+    def decode(self, progress: Progress) -> Matrix:
+        shape = self.layout.height, self.layout.width
+        return transform(shape, self._scatter, progress, inverse=True)
+
+    def matrix(self, progress: Progress) -> Matrix:
+        """The coefficients in their places, with NaN for those that were not retained."""
+        matrix = np.empty((self.layout.height, self.layout.width), np.float32)
+
+        def fill(rows: slice) -> None:
+            matrix[rows] = np.nan
+            self._scatter(rows, matrix[rows])
+
+        for_each_run(fill, runs_of(*matrix.shape), progress)
+        return matrix
+
+    def _scatter(self, rows: slice, block: Matrix) -> None:
+        first, places = self._bitmap.set_within(rows.start * self.layout.width, block.size)
+        block.reshape(-1)[places] = self._values[first : first + len(places)].astype(np.float32)
+
+    def _take_values(self, fragment: Fragment) -> int:
+        layout = self.layout
+        if fragment.number == 0:
+            count, offset = layout.essential, layout.values_offset
+        else:
+            count, offset = self._detail_count(fragment), DETAIL_HEAD.size
+        values = np.frombuffer(fragment.data, self._values.dtype, count, offset)
+        if not _all_finite(values):
+            cause = "holds a coefficient that is infinite or NaN, which ruins the whole tensor"
+            hint = " (it overflowed float16 when compressed)" if layout.version == 3 else ""
+            raise DamagedError(self._where, f"fragment {fragment.number} {cause}{hint}")
+        start = layout.first_value_of(fragment.number)
+        self._values[start : start + count] = values
+        return count
+
+    def _detail_count(self, fragment: Fragment) -> int:
+        layout, (number, _, _, data) = self.layout, fragment
+        if len(data) < DETAIL_HEAD.size:
+            raise DamagedError(self._where, f"fragment {number} is too short to hold values")
+        own_number, _, count = DETAIL_HEAD.unpack_from(data)
+        room = min(layout.per_fragment, max(0, layout.retained - layout.first_value_of(number)))
+        if own_number != number:
+            raise DamagedError(self._where, f"fragment {number} calls itself {own_number}")
+        if len(data) != DETAIL_HEAD.size + count * layout.value_bytes:
+            sizes = f"{len(data):,} bytes, which disagrees with its count of {count:,} values"
+            raise DamagedError(self._where, f"fragment {number} has {sizes}")
+        if count > room:
+            counts = f"{count:,} values, where the retained count leaves room for {room:,}"
+            raise DamagedError(self._where, f"fragment {number} has {counts}")
+        return int(count)
+
+    def _read_places(self, data: bytearray) -> "_Bitmap":
+        layout = self.layout
+        size = layout.height * layout.width
+        if layout.version == 1:
+            bitmap = _Bitmap(self._bitmap_from_positions(data))
+            if bitmap.count != layout.retained:
+                raise DamagedError(self._where, "fragment 0 lists a position twice")
+            return bitmap
+        bitmap = _Bitmap(np.frombuffer(data, np.uint8, layout.bitmap_bytes, LAYOUT_HEAD.size))
+        if bitmap.count != layout.retained:
+            counts = f"{bitmap.count:,} bits set, which disagrees with its count of"
+            raise DamagedError(self._where, f"its bitmap has {counts} {layout.retained:,}")
+        if len(bitmap.set_within(size, -size % 8)[1]):
+            raise DamagedError(self._where, "its bitmap has bits set outside the tensor")
+        return bitmap
+
+    def _bitmap_from_positions(self, data: bytearray) -> NDArray[np.uint8]:
+        """V1 lists positions in any order. With its values sorted, it is a later layout."""
+        layout = self.layout
+        positions = np.frombuffer(data, "<u4", layout.retained, len(data) - 4 * layout.retained)
+        if positions.max(initial=0) >= layout.height * layout.width:
+            raise DamagedError(self._where, "fragment 0 lists a position outside the tensor")
+        self._values = self._values[np.argsort(positions)]
+        marks = np.zeros(layout.height * layout.width, bool)
+        marks[positions] = True
+        return np.packbits(marks, bitorder="little")
+
+
+class _Bitmap:
+    """Knows how many bits are set before any place, so that blocks can be filled in any order."""
+
+    def __init__(self, packed: NDArray[np.uint8]) -> None:
+        self._bytes = np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)])
+        words = np.bitwise_count(self._bytes.view(np.uint64))
+        self._before_word = np.zeros(len(words) + 1, np.int64)
+        np.cumsum(words, out=self._before_word[1:])
+        self.count = int(self._before_word[-1])
+
+    def set_within(self, start: int, length: int) -> tuple[int, NDArray[np.intp]]:
+        """How many bits are set before `start`, and the places from there of those that follow."""
+        word, skipped = divmod(start, 64)
+        bits = np.unpackbits(self._bytes[8 * word :], count=skipped + length, bitorder="little")
+        before = int(self._before_word[word]) + int(np.count_nonzero(bits[:skipped]))
+        return before, np.flatnonzero(bits[skipped:].view(bool))
+
+
+def describe_fragments(
+    fragments: dict[int, Fragment], shape: tuple[int, int], where: str
+) -> list[FragmentInfo]:
+    """A row for each fragment that is there, and for each that the retained count calls for."""
+    try:
+        layout = _layout_of(fragments, shape, where)
+    except DamagedError:
+        return [_describe(fragment, 0) for fragment in fragments.values()]
+    rows = {0: _describe(fragments[0], layout.essential)}
+    for number, fragment in list(fragments.items())[1:]:
+        count = max(0, len(fragment.data) - DETAIL_HEAD.size) // layout.value_bytes
+        rows[number] = _describe(fragment, count)
+    details = -(
+        -(layout.retained - layout.essential) // (layout.per_fragment or layout.retained or 1)
+    )
+    for number in range(1, min(details, 0xFFFF) + 1):
+        rows.setdefault(number, FragmentInfo(number, "absent", 0, 0, None))
+    return sorted(rows.values())
+
+
+def _describe(fragment: Fragment, values: int) -> FragmentInfo:
+    status = "ok" if fragment.intact else "wrong checksum"
+    return FragmentInfo(fragment.number, status, values, len(fragment.data), fragment.checksum)
+
+
+def _layout_of(fragments: dict[int, Fragment], shape: tuple[int, int], where: str) -> Layout:
+    if 0 not in fragments:
+        raise no_first_fragment(where)
+    return parse_layout(fragments[0].data, len(fragments[0].data), shape, where)
+
+
+def _all_finite(values: NDArray[Any]) -> bool:
+    if values.itemsize > 2:
+        return bool(np.isfinite(values).all())
+    # numpy is slow on float16, and quick on its bits: all of the exponent's are set in NaN and ∞.
+    return bool((values.view("<u2") & 0x7FFF).max(initial=0) < 0x7C00)

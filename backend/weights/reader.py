@@ -1,0 +1,128 @@
+"""Reading one tensor, ordinary or compressed."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend import limits
+from runglass.backend.errors import DamagedError, LimitError, RequestError, UnsupportedError
+from runglass.backend.problems import Problems
+from runglass.backend.progress import Progress
+from runglass.backend.weights import dtypes
+from runglass.backend.weights.blocks import flat_blocks
+from runglass.backend.weights.decode import Coefficients, FragmentInfo, describe_fragments
+from runglass.backend.weights.file import WeightsFile
+from runglass.backend.weights.fragments import Fragment, peek_layout, read_fragments
+from runglass.backend.weights.header import TensorInfo
+
+# Beside the result, decoding holds the fragments and a list of their values.
+_DECODING_OVERHEAD = 1.5
+_PEEK_BYTES = 2**17
+
+
+@contextmanager
+def needing_memory(where: str, size: float) -> Iterator[None]:
+    """Refuse what is larger than free memory, or than a cap on this process allows."""
+    limits.require_memory(where, int(size))
+    try:
+        yield
+    except MemoryError:
+        raise LimitError(where, "needs more memory than this process may use") from None
+
+
+class TensorReader:
+    """Its errors name the tensor. One that is incomplete goes on the list of `problems`."""
+
+    def __init__(self, info: TensorInfo, file: WeightsFile, problems: Problems) -> None:
+        self.info = info
+        self.where = file.label_of(info.name)
+        if info.fault:
+            raise DamagedError(self.where, info.fault)
+        self._file = file
+        self._problems = problems
+        self._matrix_shape = dtypes.matrix_shape(info.shape)
+
+    def load(self, progress: Progress, first: int | None = None) -> NDArray[Any]:
+        """The values, in memory of their own. `first` limits the fragments that are used."""
+        info = self.info
+        if info.compressed:
+            with self._decoding():
+                return self.coefficients(progress, first).decode(progress).reshape(info.shape)
+        dtype = self._numpy_type()
+        with needing_memory(self.where, info.stored_bytes):
+            data = np.empty(info.stored_bytes, np.uint8)
+        done = 0
+        for block in self.stored_blocks():
+            progress.check()
+            data[done : done + len(block)] = np.frombuffer(block, np.uint8)
+            done += len(block)
+        return data.view(dtype).reshape(info.shape)
+
+    def map(self) -> NDArray[Any]:
+        info = self.info
+        if info.compressed:
+            raise RequestError(self.where, "is compressed, so it has to be loaded")
+        values = np.frombuffer(self._file.map(), self._numpy_type(), info.parameters, info.offset)
+        return values.reshape(info.shape)
+
+    def stored_blocks(self) -> Iterator[bytes]:
+        return self._file.blocks(self.info.offset, self.info.stored_bytes)
+
+    def value_blocks(self, progress: Progress) -> Iterator[NDArray[Any]]:
+        """The values as flat blocks. An ordinary tensor is never in memory whole."""
+        if self.info.compressed:
+            return flat_blocks(self.load(progress))
+        dtype = self._numpy_type()
+        pieces = (np.frombuffer(piece, dtype) for piece in self.stored_blocks())
+        return (block for piece in pieces for block in flat_blocks(piece))
+
+    def selected_blocks(
+        self, selection: tuple[int | slice, ...], progress: Progress
+    ) -> tuple[tuple[int, ...], Iterator[NDArray[Any]]]:
+        """The shape of a part, and its values as flat blocks."""
+        from runglass.backend.arrays.selection import selected_ranges
+
+        if not selection:
+            return self.info.shape, self.value_blocks(progress)
+        selected_ranges(selection, self.info.shape, self.where)  # refuses indices outside
+        part = np.asarray(self.load(progress)[selection])
+        return part.shape, flat_blocks(part)
+
+    def coefficients(self, progress: Progress, first: int | None = None) -> Coefficients:
+        with self._decoding():
+            found = Coefficients(self._read(progress), self._matrix_shape, first, self.where)
+        if first is None:
+            self._note_if_incomplete(found.present, found.layout.retained)
+        return found
+
+    def fragments(self, progress: Progress) -> list[FragmentInfo]:
+        with self._decoding():
+            return describe_fragments(self._read(progress), self._matrix_shape, self.where)
+
+    def retention(self) -> float:
+        """Read from the stream's first block, which also shows if fragments are lacking."""
+        blocks = self._file.blocks(self.info.offset, self.info.stored_bytes, _PEEK_BYTES)
+        layout, count = peek_layout(blocks, self._matrix_shape, self.where)
+        self._note_if_incomplete(layout.first_value_of(count), layout.retained)
+        return layout.retention
+
+    def _read(self, progress: Progress) -> dict[int, Fragment]:
+        if not self.info.compressed:
+            raise RequestError(self.where, "is not compressed, so it has no fragments")
+        return read_fragments(self.stored_blocks(), self._matrix_shape, self.where, progress)
+
+    def _decoding(self) -> AbstractContextManager[None]:
+        return needing_memory(self.where, _DECODING_OVERHEAD * self.info.original_bytes)
+
+    def _numpy_type(self) -> np.dtype[Any]:
+        if not dtypes.is_readable(self.info.dtype):
+            raise UnsupportedError(self.where, f"values of type {self.info.dtype} cannot be shown")
+        return dtypes.numpy_type(self.info.dtype)
+
+    def _note_if_incomplete(self, present: int, retained: int) -> None:
+        if present < retained:
+            cause = f"is incomplete: some of its {retained:,} retained coefficients are not stored"
+            self._problems.add(self.where, f"{cause}, and count as zero")

@@ -1,0 +1,213 @@
+"""An open model: the headers of its files, and its tensors on request."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from numpy.typing import NDArray
+
+from runglass.backend import limits
+from runglass.backend.cache import ByteCache, CacheStats
+from runglass.backend.errors import DamagedError, LimitError, RequestError
+from runglass.backend.export import write_npy
+from runglass.backend.files import Place, ZipTree
+from runglass.backend.progress import Progress
+from runglass.backend.source import Source
+from runglass.backend.units import format_count
+from runglass.backend.weights import dtypes
+from runglass.backend.weights.catalogue import Index, read_catalogue
+from runglass.backend.weights.decode import FragmentInfo
+from runglass.backend.weights.header import TensorInfo, ratio_of
+from runglass.backend.weights.reader import TensorReader
+
+
+class Weights(Source):
+    """Made by `open_weights`. Safe to use from several threads."""
+
+    kind = "weights"
+
+    def __init__(
+        self,
+        place: Place,
+        files: list[str],
+        index: Index | None = None,
+        cache_bytes: int | None = None,
+    ) -> None:
+        super().__init__(place.path.name, place.path)
+        self._tree = tree = place.tree
+        self._catalogue = read_catalogue(tree, files, index, self.problems)
+        self._cache: ByteCache[tuple[str, int | None], NDArray[Any]] = ByteCache(cache_bytes)
+        #: By name, with layers in numeric order.
+        self.tensors: Mapping[str, TensorInfo] = MappingProxyType(self._catalogue.tensors)
+        self.metadata: Mapping[str, str] = MappingProxyType(self._catalogue.metadata)
+        self.parameters = sum(tensor.parameters for tensor in self.tensors.values())
+        self.stored_bytes = sum(tensor.stored_bytes for tensor in self.tensors.values())
+        self.original_bytes = sum(tensor.original_bytes for tensor in self.tensors.values())
+        self.ratio = ratio_of(self.original_bytes, self.stored_bytes)
+        self.compressed = any(tensor.compressed for tensor in self.tensors.values())
+        names = [*self._catalogue.files, *([index[0]] if index else [])]
+        #: What no output may replace.
+        self.input_paths = (
+            [tree.archive.path] if isinstance(tree, ZipTree) else [tree.path / n for n in names]
+        )
+
+    def load(
+        self,
+        name: str,
+        *,
+        fragments: int | None = None,
+        cached: bool = True,
+        progress: Progress | None = None,
+    ) -> NDArray[Any]:
+        """One tensor: float32 if it is compressed, and then from its first `fragments` if given.
+
+        A cached array is shared, and so read-only.
+        """
+
+        def read() -> NDArray[Any]:
+            with self.reading(name) as reader:
+                values = reader.load(progress or Progress(), fragments)
+            values.flags.writeable = not cached
+            return values
+
+        return self._cache.fetch((name, fragments), read) if cached else read()
+
+    def load_all(
+        self, prefix: str = "", *, cached: bool = True, progress: Progress | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """The tensors whose names start with `prefix`."""
+        chosen = [tensor for tensor in self.tensors.values() if tensor.name.startswith(prefix)]
+        size = sum(tensor.original_bytes for tensor in chosen if not tensor.fault)
+        limits.require_memory(self.path, size)
+        progress = progress or Progress()
+        progress.begin("Loading", size, "B")
+        loaded = {}
+        for tensor in chosen:
+            loaded[tensor.name] = self.load(tensor.name, cached=cached, progress=progress)
+            progress.advance(tensor.original_bytes)
+        return loaded
+
+    def map(self, name: str) -> NDArray[Any]:
+        """An ordinary tensor, memory-mapped and read-only: nothing is read until it is touched.
+
+        Touching a mapping ends the process once its file has been cut short, so Runglass's own
+        views and jobs use `load`, which fails with an error instead.
+        """
+        with self.reading(name) as reader:
+            return reader.map()
+
+    def fragments(self, name: str, progress: Progress | None = None) -> list[FragmentInfo]:
+        with self.reading(name) as reader:
+            return reader.fragments(progress or Progress())
+
+    def retention(self, name: str) -> float | None:
+        """The share of coefficients that a compressed tensor retains, without decoding it."""
+        with self.reading(name) as reader:
+            return reader.retention() if reader.info.compressed else None
+
+    def cache_stats(self) -> CacheStats:
+        return self._cache.stats()
+
+    def clear_cache(self) -> None:
+        self._cache.clear()
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[TensorReader]:
+        """Whatever damage the reader meets is raised, and listed under `problems` too."""
+        tensor = self.tensors.get(name)
+        if tensor is None:
+            raise RequestError(self.path, f"has no tensor named {name!r}")
+        try:
+            yield TensorReader(tensor, self._catalogue.files[tensor.file], self.problems)
+        except (DamagedError, LimitError) as error:
+            self.problems.record(error)
+            raise
+
+    def require_whole(self) -> None:
+        """Refuse at once to convert a model whose headers show that the result would lack parts."""
+        for gap in self._catalogue.gaps:
+            raise gap
+        for tensor in self.tensors.values():
+            if tensor.fault:
+                where = self._catalogue.files[tensor.file].label_of(tensor.name)
+                raise DamagedError(where, tensor.fault)
+
+    def retentions(self, progress: Progress) -> dict[str, float]:
+        """Of each compressed tensor whose start can be read."""
+        names = [tensor.name for tensor in self.tensors.values() if tensor.compressed]
+        progress.begin("Reading retention", len(names), "tensors")
+        found = {}
+        for name in names:
+            with self.problems.recording(), self.reading(name) as reader:
+                found[name] = reader.retention()
+            progress.advance()
+        return found
+
+    def info(self, progress: Progress) -> dict[str, Any]:
+        retentions = self.retentions(progress)
+        tensors = self.tensors.values()
+        return {
+            "files": list(self._catalogue.files),
+            "tensor_count": len(tensors),
+            "compressed_count": sum(tensor.compressed for tensor in tensors),
+            "dtypes": sorted({tensor.dtype for tensor in tensors}),
+            "parameters": self.parameters,
+            "stored_bytes": self.stored_bytes,
+            "original_bytes": self.original_bytes,
+            "ratio": self.ratio,
+            "ratio_against": "float32, though most originals are 16-bit"
+            if self.compressed
+            else None,
+            "metadata": dict(self.metadata),
+            "tensors": [_facts_of(tensor, retentions.get(tensor.name)) for tensor in tensors],
+        }
+
+    def verify(self, progress: Progress) -> None:
+        sound = [tensor for tensor in self.tensors.values() if not tensor.fault]
+        progress.begin("Verifying", sum(tensor.stored_bytes for tensor in sound), "B")
+        for tensor in sound:
+            with self.problems.recording(), self.reading(tensor.name) as reader:
+                if tensor.compressed:
+                    # The transform can find nothing that the checks before it do not.
+                    reader.coefficients(progress)
+                    progress.advance(tensor.stored_bytes)
+                else:
+                    for block in reader.stored_blocks():
+                        progress.advance(len(block))
+
+    def extract(
+        self,
+        item: str | None,
+        selection: tuple[int | slice, ...],
+        output: Path,
+        progress: Progress,
+        *,
+        overwrite: bool = False,
+    ) -> None:
+        """`.npy` has no BF16 or FP8, so those are widened to float32, which is exact."""
+        if item is None and len(self.tensors) != 1:
+            count = format_count(len(self.tensors), "tensor")
+            raise RequestError(self.path, f"holds {count}; name the one to extract")
+        with self.reading(next(iter(self.tensors)) if item is None else item) as reader:
+            shape, blocks = reader.selected_blocks(selection, progress)
+            dtype = dtypes.portable_type(reader.info.dtype)
+            write_npy(
+                output,
+                shape,
+                dtype,
+                blocks,
+                progress,
+                overwrite=overwrite,
+                sources=self.input_paths,
+            )
+
+    def close(self) -> None:
+        self._cache.clear()
+        self._tree.close()
+
+
+def _facts_of(tensor: TensorInfo, retention: float | None) -> dict[str, Any]:
+    facts = ("name", "dtype", "shape", "parameters", "stored_bytes", "original_bytes", "ratio")
+    return {**{fact: getattr(tensor, fact) for fact in facts}, "retention": retention}
