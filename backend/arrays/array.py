@@ -2,44 +2,52 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runglass.backend import limits
-from runglass.backend.arrays.decode import DECODE_ERRORS, fast_decoder
-from runglass.backend.arrays.metadata import Node, parse_array, read_node
+from runglass.backend.arrays.decode import fast_decoder
+from runglass.backend.arrays.metadata import ArrayMetadata, Node, parse_array, read_node
 from runglass.backend.arrays.selection import Selection, selected_ranges, selected_shape, spans
 from runglass.backend.arrays.shards import ShardReader
-from runglass.backend.errors import DamagedError, RunglassError, cause_of
+from runglass.backend.arrays.stages import DECODE_ERRORS, short_name
+from runglass.backend.errors import (
+    DamagedError,
+    LimitError,
+    RunglassError,
+    UnsupportedError,
+    cause_of,
+)
 from runglass.backend.files import Tree
 from runglass.backend.progress import Progress
 
 ChunkIndex = tuple[int, ...]
 
 
+class _Decoder(Protocol):
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def fill_value(self) -> Any: ...
+    def decode(self, data: bytes) -> NDArray[Any]: ...
+
+
 class Array:
     """A read-only Zarr array. Values come in native byte order, and errors name the chunk."""
-
-    dtype: np.dtype[Any]
-    fill_value: Any
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.metadata = parse_array(node)
         self.shape = self.metadata.shape
         self.chunks = self.metadata.chunks
-        self._decoder = fast_decoder(node, self.metadata)
-        self._shards = ShardReader.for_array(node, self.metadata) if self.metadata.shards else None
-        if self.metadata.shards and not self._shards:
-            self._decoder = None
-        if self._decoder:
-            self.dtype = self._decoder.stored_type.newbyteorder("=")
-            self.fill_value = self._decoder.fill_value
-        else:
-            self._open_fallback()
+        self._decoder = _decoder_for(node, self.metadata)
+        self._shards = ShardReader(node, self.metadata) if self.metadata.shards else None
+        self.dtype = self._decoder.dtype
+        self.fill_value = self._decoder.fill_value
         chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
         limits.require_at_most(node.tree.path, "a chunk", chunk_bytes, limits.CHUNK_BYTES)
 
@@ -50,24 +58,31 @@ class Array:
 
     def key(self, index: ChunkIndex) -> str:
         """The file that holds a chunk."""
-        shards = self.metadata.shards
-        if shards:
-            index = tuple(i * c // s for i, c, s in zip(index, self.chunks, shards, strict=True))
+        if self._shards:
+            index = tuple(map(operator.floordiv, index, self._shards.per_shard))
         return self.metadata.key(index)
 
     def chunk(self, index: ChunkIndex) -> NDArray[Any] | None:
         """A chunk, not to be written to, or None if it is not stored and so is all fill value.
 
-        At the array's edge it may be longer than the part that is in use.
+        At the array's edge it is longer than the part that is in use.
         """
-        if not self._decoder:
-            return self._chunk_from_zarr(index)
+        key = self.key(index)
         try:
-            key = self.key(index)
             data = self._shards.read(key, index) if self._shards else self.node.tree.read(key)
             return None if data is None else self._decoder.decode(data)
         except DECODE_ERRORS as error:
-            raise self._corrupt(index, error) from error
+            cause = f"the chunk is corrupt ({cause_of(error)})"
+            raise DamagedError(self.node.tree.label(key), cause) from error
+
+    def stored_chunks(self) -> Iterator[ChunkIndex]:
+        """The chunks that were written, found from the files: a sparse grid can be vast."""
+        grid = self.grid
+        for name, _ in self.node.tree.walk():
+            place = self.metadata.index(name)
+            if place is not None:
+                inside = self._chunks_of_shard(self._shards, place) if self._shards else [place]
+                yield from (index for index in inside if all(map(operator.lt, index, grid)))
 
     def read(
         self,
@@ -78,8 +93,7 @@ class Array:
         """What numpy gives for the selection. `chunk` stands in for `self.chunk`, to cache."""
         where = self.node.tree.label()
         ranges = selected_ranges(selection, self.shape, where)
-        limits.require_memory(where, math.prod(map(len, ranges)) * self.dtype.itemsize)
-        result = np.empty([len(indices) for indices in ranges], self.dtype)
+        result = _allocate([len(indices) for indices in ranges], self.dtype, where)
         if result.size:
             rising = [indices if indices.step > 0 else indices[::-1] for indices in ranges]
             falling = [axis for axis, indices in enumerate(ranges) if indices.step < 0]
@@ -100,30 +114,13 @@ class Array:
             values = chunk(index)
             result[put] = self.fill_value if values is None else values[take]
 
-    def _open_fallback(self) -> None:
-        from runglass.backend.arrays.fallback import open_with_zarr
-
-        self._zarr = open_with_zarr(self.node, self.metadata)
-        dtype = self._zarr.dtype
-        self.dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
-        fill_value = self._zarr.fill_value
-        self.fill_value = np.zeros((), self.dtype)[()] if fill_value is None else fill_value
-
-    def _chunk_from_zarr(self, index: ChunkIndex) -> NDArray[Any] | None:
-        tree = self.node.tree
-        if tree.read_range(self.key(index), 0, 0) is None:
-            return None
-        block = tuple(slice(i * n, (i + 1) * n) for i, n in zip(index, self.chunks, strict=True))
+    def _chunks_of_shard(self, shards: ShardReader, place: ChunkIndex) -> list[ChunkIndex]:
+        corner = tuple(map(operator.mul, place, shards.per_shard))
         try:
-            return np.asarray(self._zarr[block], self.dtype)
-        except RunglassError:
-            raise
-        except Exception as error:  # each codec has errors of its own
-            raise self._corrupt(index, error) from error
-
-    def _corrupt(self, index: ChunkIndex, error: Exception) -> DamagedError:
-        where = self.node.tree.label(self.key(index))
-        return DamagedError(where, f"the chunk is corrupt ({cause_of(error)})")
+            written = shards.written(self.metadata.key(place))
+        except (ValueError, RunglassError):
+            return [corner]  # reading it will name the damage
+        return [tuple(map(operator.add, corner, within)) for within in written]
 
 
 def open_array(tree: Tree) -> Array:
@@ -131,3 +128,34 @@ def open_array(tree: Tree) -> Array:
     if node is None or not node.is_array:
         raise DamagedError(tree.path, "is not a Zarr array (it has no array metadata)")
     return Array(node)
+
+
+def _allocate(shape: list[int], dtype: np.dtype[Any], where: str) -> NDArray[Any]:
+    limits.require_memory(where, math.prod(shape) * dtype.itemsize)
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError) as error:
+        raise LimitError(where, "the selection is too large to hold in memory") from error
+
+
+def _decoder_for(node: Node, metadata: ArrayMetadata) -> _Decoder:
+    if decoder := fast_decoder(node, metadata):
+        return decoder
+    if _names_pickle([node.document.get(key) for key in ("codecs", "filters", "compressor")]):
+        cause = "uses the pickle codec, which could run code, so is refused"
+        raise UnsupportedError(node.tree.path, cause)
+    limits.require_at_most(
+        node.tree.path, "a chunk's least size", math.prod(metadata.chunks), limits.CHUNK_BYTES
+    )
+    from runglass.backend.arrays.fallback import ZarrDecoder
+
+    return ZarrDecoder(node, metadata)
+
+
+def _names_pickle(value: Any) -> bool:
+    """Codecs nest, as in a shard, so the whole description is searched."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return any(map(_names_pickle, value))
+    return isinstance(value, str) and short_name(value.lower()) == "pickle"

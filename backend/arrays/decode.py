@@ -1,17 +1,25 @@
-"""The fast route: plain numbers behind common codecs, never inflated past the chunk's size."""
+"""The fast route: numbers, dates and strings behind common codecs, without zarr-python."""
 
 import math
-import struct
-import zlib
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runglass.backend.arrays.metadata import ArrayMetadata, Node
+from runglass.backend import limits
+from runglass.backend.arrays.metadata import ArrayMetadata, Codec, Node
+from runglass.backend.arrays.stages import (
+    CHECKSUM_BYTES,
+    COMPRESSORS,
+    Stage,
+    check_item_count,
+    short_name,
+    strip_crc32c,
+)
 
+STRING = np.dtypes.StringDType()
 _V3_TYPES = {
     "bool",
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
@@ -19,122 +27,123 @@ _V3_TYPES = {
     *(f"complex{bits}" for bits in (64, 128)),
 }
 _V2_TYPES = {order + np.dtype(name).str[1:] for name in _V3_TYPES for order in "<>|"}
-_BLOSC_HEADER = struct.Struct("<4xI4xI")  # decoded size, encoded size
-_CHECKSUM_BYTES = 4
-
-
-def _blosc(data: bytes, most: int) -> bytes:
-    from numcodecs import blosc
-
-    # Blosc believes its header, and would read past the end of a cut-off chunk.
-    if len(data) < _BLOSC_HEADER.size:
-        raise ValueError("it is cut off")
-    decoded_size, encoded_size = _BLOSC_HEADER.unpack_from(data)
-    if encoded_size > len(data) or decoded_size > most:
-        raise ValueError("it is cut off, or its Blosc header is wrong")
-    decoded: bytes = blosc.decompress(data)
-    return decoded
-
-
-def _zstd(data: bytes, most: int) -> bytes:
-    import zstandard
-
-    try:
-        with zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True) as stream:
-            return stream.read(most + 1)
-    except zstandard.ZstdError as error:
-        raise ValueError(error) from error
-
-
-def _deflate(data: bytes, most: int) -> bytes:
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # a zlib or a gzip header
-    decoded = inflater.decompress(data, most + 1)
-    if not inflater.eof:
-        raise ValueError("it is cut off, or too long")
-    return decoded
-
-
-def strip_crc32c(data: bytes, most: int = 0) -> bytes:
-    import google_crc32c
-
-    body, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
-    if google_crc32c.value(body).to_bytes(_CHECKSUM_BYTES, "little") != checksum:
-        raise ValueError("its checksum is wrong")
-    return body
-
-
-_STAGES: dict[str, Callable[[bytes, int], bytes]] = {
-    "blosc": _blosc,
-    "zstd": _zstd,
-    "gzip": _deflate,
-    "zlib": _deflate,
-    "crc32c": strip_crc32c,
-}
-#: What `ChunkDecoder.decode` raises on a corrupt chunk.
-DECODE_ERRORS = (ValueError, RuntimeError, zlib.error)
+_V3_TIMES = {"numpy.datetime64": "M8", "numpy.timedelta64": "m8"}
+_TIME = re.compile(r"[<>]?[Mm]8\[([1-9]\d{0,5})?([YMWDhm]|[munpfa]?s)\]")
+# Any other field is an extension, which may change what the chunks mean.
+_V3_FIELDS = {"zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding"}
+_V3_FIELDS |= {"fill_value", "codecs", "attributes", "dimension_names"}
 
 
 @dataclass(frozen=True)
-class ChunkDecoder:
+class FastDecoder:
     shape: tuple[int, ...]
     stored_type: np.dtype[Any]
+    #: In native byte order.
+    dtype: np.dtype[Any]
     order: Literal["C", "F"]
     #: In the order of decoding.
-    stages: tuple[str, ...]
+    stages: tuple[Stage, ...]
     fill_value: Any
 
     def decode(self, data: bytes) -> NDArray[Any]:
-        size = math.prod(self.shape) * self.stored_type.itemsize
+        """Raises one of `DECODE_ERRORS` for a corrupt chunk."""
+        count = math.prod(self.shape)
+        size = count * self.dtype.itemsize
+        is_text = self.dtype.kind == "T"
         for stage in self.stages:
-            data = _STAGES[stage](data, size + _CHECKSUM_BYTES)
-        if len(data) != size:
+            data = stage(data, limits.CHUNK_BYTES if is_text else size + CHECKSUM_BYTES)
+        if is_text:
+            values = _strings(data, count)
+        elif len(data) == size:
+            values = np.frombuffer(data, self.stored_type)
+        else:
             raise ValueError(f"it holds {len(data):,} bytes, where its shape needs {size:,}")
-        values = np.frombuffer(data, self.stored_type).reshape(self.shape, order=self.order)
-        return values.astype(self.stored_type.newbyteorder("="), copy=False)
+        return values.reshape(self.shape, order=self.order).astype(self.dtype, copy=False)
 
 
-def fast_decoder(node: Node, metadata: ArrayMetadata) -> ChunkDecoder | None:
+def fast_decoder(node: Node, metadata: ArrayMetadata) -> FastDecoder | None:
     """None where zarr-python has to do it."""
-    stored_type = _stored_type(node, metadata)
-    stages = [name for name, _ in metadata.codecs[1 if node.zarr_format == 3 else 0 :]]
-    order: Any = node.document.get("order", "C") if node.zarr_format == 2 else "C"
-    usable = (
-        all(stage in _STAGES for stage in stages)
-        and sum(stage != "crc32c" for stage in stages) <= 1
-        and not (node.zarr_format == 2 and "crc32c" in stages)
-        and not node.document.get("storage_transformers")
-        and order in ("C", "F")
-    )
-    if stored_type is None or not usable:
+    document = node.document
+    if node.zarr_format == 2:
+        stored_type, codecs = _v2_type(metadata)
+        order = document.get("order", "C")
+    elif any(value for field, value in document.items() if field not in _V3_FIELDS):
         return None
-    fill_value = _fill_value(node.document.get("fill_value"), stored_type)
+    else:
+        stored_type, codecs, order = _v3_type(metadata), metadata.codecs[1:], "C"
+    stages = _stages(codecs, node.zarr_format)
+    if stored_type is None or stages is None or order not in ("C", "F"):
+        return None
+    dtype = native(stored_type)
+    fill_value = _fill_value(document.get("fill_value"), dtype)
     if fill_value is None:
         return None
-    return ChunkDecoder(metadata.chunks, stored_type, order, tuple(stages[::-1]), fill_value)
+    return FastDecoder(metadata.chunks, stored_type, dtype, order, stages, fill_value)
 
 
-def _stored_type(node: Node, metadata: ArrayMetadata) -> np.dtype[Any] | None:
-    name = metadata.data_type
-    if not isinstance(name, str):
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def _strings(data: bytes, count: int) -> NDArray[Any]:
+    from numcodecs import VLenUTF8
+
+    strings: NDArray[Any] = VLenUTF8().decode(check_item_count(data, count))
+    return strings
+
+
+def _stages(codecs: tuple[Codec, ...], zarr_format: int) -> tuple[Stage, ...] | None:
+    """One compressor at most, so that the chunk's size bounds what each stage gives."""
+    stages = []
+    for name, _ in reversed(codecs):
+        if name == "crc32c" and zarr_format == 3:
+            stages.append(strip_crc32c)
+        elif short_name(name) in COMPRESSORS:
+            stages.append(COMPRESSORS[short_name(name)])
+        else:
+            return None
+    compressors = len(stages) - stages.count(strip_crc32c)
+    return tuple(stages) if compressors <= 1 and len(stages) <= 2 else None
+
+
+def _v2_type(metadata: ArrayMetadata) -> tuple[np.dtype[Any] | None, tuple[Codec, ...]]:
+    """The stored type, and the codecs that follow it."""
+    name, codecs = metadata.data_type, metadata.codecs
+    if name == "|O" and codecs and codecs[0][0] == "vlen-utf8":
+        return STRING, codecs[1:]
+    known = isinstance(name, str) and (name in _V2_TYPES or _TIME.fullmatch(name))
+    return np.dtype(name) if known else None, codecs
+
+
+def _v3_type(metadata: ArrayMetadata) -> np.dtype[Any] | None:
+    serializer, options = metadata.codecs[0] if metadata.codecs else ("", {})
+    endian = options.get("endian", "little")
+    if metadata.data_type == "string" and serializer == "vlen-utf8":
+        return STRING
+    if serializer != "bytes" or endian not in ("little", "big"):
         return None
-    if node.zarr_format == 2:
-        return np.dtype(name) if name in _V2_TYPES else None
-    if name not in _V3_TYPES or not metadata.codecs or metadata.codecs[0][0] != "bytes":
-        return None
-    endian = metadata.codecs[0][1].get("endian", "little")
-    if endian not in ("little", "big"):
-        return None
-    return np.dtype(name).newbyteorder("<" if endian == "little" else ">")
+    order: Literal["<", ">"] = "<" if endian == "little" else ">"
+    match metadata.data_type:
+        case str(name) if name in _V3_TYPES:
+            return np.dtype(name).newbyteorder(order)
+        case {"name": str(name), "configuration": {"unit": unit, "scale_factor": scale}}:
+            spelled = f"{order}{_V3_TIMES.get(name)}[{scale}{unit}]"
+            return np.dtype(spelled) if _TIME.fullmatch(spelled) else None
+    return None
 
 
 def _fill_value(stated: Any, dtype: np.dtype[Any]) -> Any:
     """None for the rarer spellings, such as hexadecimal."""
+    if dtype.kind == "T":
+        return stated if isinstance(stated, str) and stated.isascii() else None
     if dtype.kind == "f" and stated in ("NaN", "Infinity", "-Infinity"):
         stated = float(stated)
+    if dtype.kind in "Mm" and type(stated) is not int:
+        return np.array("NaT", dtype)[()] if stated == "NaT" else None
     if not isinstance(stated, int | float | None):
         return None
     try:
         with np.errstate(over="ignore"):
-            return dtype.type(0 if stated is None else stated)
+            return np.array(0 if stated is None else stated, dtype)[()]
     except (OverflowError, ValueError):
         return None

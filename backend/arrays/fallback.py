@@ -1,93 +1,85 @@
-"""zarr-python, for the types and codecs that the fast route lacks. Imported only when needed."""
+"""zarr-python, for the types and codecs that the fast route lacks. Imported only when needed.
 
+It decodes one chunk at a time, from bytes that we have read, so our limits hold here too.
+"""
+
+import math
 import warnings
-from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
+import numpy as np
 import zarr
-from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.errors import ZarrUserWarning
+from numpy.typing import NDArray
+from zarr.core.buffer import Buffer, default_buffer_prototype
+from zarr.storage import MemoryStore, StorePath
 
 from runglass.backend import limits
+from runglass.backend.arrays.decode import native
+from runglass.backend.arrays.guards import as_v3, guarded
 from runglass.backend.arrays.metadata import ArrayMetadata, Node
-from runglass.backend.errors import RunglassError, UnsupportedError, cause_of
-from runglass.backend.files import Tree
+from runglass.backend.errors import UnsupportedError, cause_of
 
-# Advice for writers, about codecs that are not in the specification. We only read.
-warnings.filterwarnings("ignore", "Numcodecs codecs are not in the Zarr", ZarrUserWarning)
+# Their warnings are advice for writers, or numpy's about corrupt values. A context manager would
+# not do: it is not safe from several threads.
+warnings.filterwarnings("ignore", module=r"(zarr|numcodecs|runglass\.backend\.arrays)\b")
 
-
-def open_with_zarr(node: Node, metadata: ArrayMetadata) -> "zarr.Array[Any]":
-    where = node.tree.label()
-    if _names_pickle([node.document.get(key) for key in ("codecs", "filters", "compressor")]):
-        raise UnsupportedError(where, "uses the pickle codec, which could run code, so is refused")
-    try:
-        store = TreeStore(node.tree)
-        return zarr.open_array(store, mode="r", zarr_format=3 if node.zarr_format == 3 else 2)
-    except RunglassError:
-        raise
-    except Exception as error:  # zarr-python has no error family of its own
-        codecs = ", ".join(name for name, _ in metadata.codecs) or "none"
-        cause = f"cannot be decoded (dtype {metadata.data_type}; codecs {codecs})"
-        raise UnsupportedError(where, f"{cause}: {cause_of(error)}") from error
+# Filters may store values in a wider type, and compressors add headers.
+_WIDENING = 16
+_HEADER_BYTES = 65536
 
 
-def _names_pickle(value: Any) -> bool:
-    """Codecs nest, as in a shard, so the whole description is searched."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return any(map(_names_pickle, value))
-    return isinstance(value, str) and "pickle" in value.lower()
+class ZarrDecoder:
+    def __init__(self, node: Node, metadata: ArrayMetadata) -> None:
+        self._node, self._metadata = node, metadata
+        self._key = ".".join("0" * len(metadata.chunks)) or "0"
+        try:
+            self._document = self._describe_chunk(limits.CHUNK_BYTES)
+            array = self._open({})
+            self.dtype: np.dtype[Any] = native(array.dtype)
+            self.fill_value: Any = array.fill_value
+        except Exception as error:  # zarr-python has no error family of its own
+            codecs = ", ".join(name for name, _ in metadata.codecs) or "none"
+            cause = f"cannot be decoded (dtype {metadata.type_name}; codecs {codecs})"
+            raise UnsupportedError(node.tree.path, f"{cause}: {cause_of(error)}") from error
+        size = math.prod(metadata.chunks) * self.dtype.itemsize
+        limits.require_at_most(node.tree.path, "a chunk", size, limits.CHUNK_BYTES)
+        if not self.dtype.hasobject:
+            most = min(limits.CHUNK_BYTES, size * _WIDENING) + _HEADER_BYTES
+            self._document = self._describe_chunk(most)
+        if self.fill_value is None:
+            self.fill_value = _blank(self.dtype)
+
+    def decode(self, data: bytes) -> NDArray[Any]:
+        """Raises ValueError for a corrupt chunk."""
+        try:
+            stored = default_buffer_prototype().buffer.from_bytes(data)
+            return np.asarray(self._open({self._key: stored})[...], self.dtype)
+        except Exception as error:  # each codec has errors of its own
+            raise ValueError(cause_of(error)) from error
+
+    def _open(self, files: dict[str, Buffer]) -> "zarr.Array[Any]":
+        return zarr.Array.from_dict(StorePath(MemoryStore(files)), dict(self._document))
+
+    def _describe_chunk(self, most: int) -> dict[str, Any]:
+        """The metadata of an array that is one of our chunks."""
+        shape = list(self._metadata.chunks)
+        codecs = guarded(self._metadata.codecs, math.prod(shape), most)
+        document = {**self._node.document, "shape": shape, "attributes": {}}
+        if self._node.zarr_format == 2:
+            filters = [{**options, "id": name} for name, options in codecs]
+            compressor = filters.pop() if document.get("compressor") else None
+            stages = {"filters": filters or None, "compressor": compressor}
+            return {**document, **stages, "chunks": shape, "dimension_separator": "."}
+        return {
+            **document,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shape}},
+            "chunk_key_encoding": {"name": "v2", "configuration": {"separator": "."}},
+            "codecs": as_v3(codecs),
+        }
 
 
-class TreeStore(Store):
-    """A `Tree` as zarr-python's read-only store, so that our limits hold there too."""
-
-    supports_writes = False
-    supports_deletes = False
-    supports_listing = False
-
-    def __init__(self, tree: Tree) -> None:
-        super().__init__(read_only=True)
-        self._tree = tree
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, TreeStore) and other._tree is self._tree
-
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        if byte_range is None:
-            data = self._tree.read(key)
-        elif isinstance(byte_range, RangeByteRequest):
-            data = self._tree.read_range(key, byte_range.start, byte_range.end - byte_range.start)
-        elif isinstance(byte_range, OffsetByteRequest):
-            data = self._tree.read_range(key, byte_range.offset, limits.WHOLE_FILE_BYTES + 1)
-        else:
-            data = self._tree.read_range(key, -byte_range.suffix, byte_range.suffix)
-        return None if data is None else prototype.buffer.from_bytes(data)
-
-    async def get_partial_values(
-        self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
-    ) -> list[Buffer | None]:
-        return [await self.get(key, prototype, byte_range) for key, byte_range in key_ranges]
-
-    async def exists(self, key: str) -> bool:
-        return self._tree.is_file(key)
-
-    async def set(self, key: str, value: Buffer) -> None:
-        self._check_writable()
-
-    async def delete(self, key: str) -> None:
-        self._check_writable()
-
-    def list(self) -> AsyncIterator[str]:
-        raise NotImplementedError("opening one array lists nothing")
-
-    def list_prefix(self, prefix: str) -> AsyncIterator[str]:
-        return self.list()
-
-    def list_dir(self, prefix: str) -> AsyncIterator[str]:
-        return self.list()
+def _blank(dtype: np.dtype[Any]) -> Any:
+    """What zarr-python reads where version 2 states no fill value."""
+    if dtype.kind in "Mm":
+        return np.array("NaT", dtype)[()]
+    return b"" if dtype.kind == "O" else np.zeros((), dtype)[()]

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from runglass.backend import limits
-from runglass.backend.errors import DamagedError, LimitError
+from runglass.backend.errors import DamagedError, LimitError, UnsupportedError
 from runglass.backend.files import Tree
 
 #: A codec's name and its configuration.
 Codec = tuple[str, dict[str, Any]]
+_PLAIN_INDEX = ("bytes", {"endian": "little"})
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,20 @@ class ArrayMetadata:
         """The file that holds a chunk, or a shard."""
         parts = [self.key_prefix, *map(str, index)] if self.key_prefix else list(map(str, index))
         return self.key_separator.join(parts) or "0"
+
+    def index(self, key: str) -> tuple[int, ...] | None:
+        """The reverse of `key`. None for any other file."""
+        parts = key.split(self.key_separator)[-len(self.shape) :] if self.shape else []
+        if len(parts) != len(self.shape) or not all(part.isdecimal() for part in parts):
+            return None
+        index = tuple(int(part[:40]) for part in parts)
+        return index if self.key(index) == key else None
+
+    @property
+    def type_name(self) -> str:
+        """The data type as the metadata names it."""
+        named = self.data_type
+        return str(named.get("name") if isinstance(named, dict) else named)[:80]
 
 
 def read_node(tree: Tree) -> Node | None:
@@ -104,10 +119,11 @@ def _parse_v3(node: Node) -> ArrayMetadata:
         [document["chunk_grid"], document["chunk_key_encoding"]]
     )
     if grid != "regular" or encoding not in ("default", "v2"):
-        raise ValueError(f"chunk grid {grid} with key encoding {encoding} is not supported")
+        cause = f"the chunk grid {grid} with the key encoding {encoding} is not supported"
+        raise UnsupportedError(node.tree.path, cause)
     chunks, shards = _chunk_shape(layout["chunk_shape"], shape), None
     codecs = parse_codecs(document["codecs"])
-    if [name for name, _ in codecs] == ["sharding_indexed"]:
+    if _is_plainly_sharded(codecs):
         sharding = codecs[0][1]
         chunks, shards = _chunk_shape(sharding["chunk_shape"], shape), chunks
         codecs = parse_codecs(sharding["codecs"])
@@ -123,6 +139,14 @@ def _parse_v3(node: Node) -> ArrayMetadata:
         key_prefix="c" if encoding == "default" else "",
         key_separator=_separator(keys.get("separator", "/" if encoding == "default" else ".")),
     )
+
+
+def _is_plainly_sharded(codecs: tuple[Codec, ...]) -> bool:
+    """In any other form, a shard is decoded whole, as if it were a chunk."""
+    if [name for name, _ in codecs] != ["sharding_indexed"]:
+        return False
+    index_codecs = parse_codecs(codecs[0][1]["index_codecs"])
+    return index_codecs in ((_PLAIN_INDEX,), (_PLAIN_INDEX, ("crc32c", {})))
 
 
 def _lengths(values: Any, least: int) -> tuple[int, ...]:
