@@ -1,0 +1,174 @@
+"""Which lines are records, and what they hold. A block is a run of whole lines."""
+
+import codecs
+import json
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend import limits
+from runglass.backend.jsontext import nests_too_deep
+
+WHITESPACE = b" \t\r\n"
+REFUSALS = (ValueError, RecursionError, msgspec.DecodeError)
+
+_CHECKER = msgspec.json.Decoder(msgspec.Raw)
+_PARSER = msgspec.json.Decoder()
+_NEWLINE, _RETURN = b"\n\r"
+
+# JSON can break over lines only next to one of these.
+_CANNOT_START = np.isin(np.arange(256), list(b"}],:" + WHITESPACE))
+_CANNOT_END = np.isin(np.arange(256), list(b"{[,:" + WHITESPACE))
+
+
+class Verdict(NamedTuple):
+    lines: int
+    #: Where in the block each record starts.
+    starts: NDArray[np.intp]
+    #: The records' bytes together, line ends included.
+    record_bytes: int
+    #: The place among the block's lines, and the text, of each invalid line.
+    invalid: list[tuple[int, bytes]]
+
+
+def line_ends(block: bytes) -> NDArray[np.intp]:
+    return np.flatnonzero(np.frombuffer(block, np.uint8) == _NEWLINE)
+
+
+def split_lines(block: bytes) -> list[bytes]:
+    """Only a line feed ends a line, unlike in `splitlines`."""
+    return block.removesuffix(b"\n").split(b"\n")
+
+
+def judge_block(block: bytes) -> Verdict:
+    """Sort the lines of a block, which ends with a line feed, into records and the rest."""
+    ends = line_ends(block)
+    starts = np.concatenate(([0], ends[:-1] + 1))
+    data = np.frombuffer(block, np.uint8)
+    stops = ends - (data[ends - 1] == _RETURN)
+    filled = stops > starts
+    starts, stops = starts[filled], stops[filled]
+    masked = mask_constants(block)
+    if (
+        not (_CANNOT_START[data[starts]].any() or _CANNOT_END[data[stops - 1]].any())
+        and _is_utf8(block)
+        and not _any_too_deep(block, starts, stops)
+        and _count_values(masked) == len(starts)
+    ):
+        # No value goes on past its line, and there are as many values as lines.
+        return Verdict(len(ends), starts, int((ends[filled] + 1 - starts).sum()), [])
+    return _judge_each(block, masked)
+
+
+def _judge_each(block: bytes, masked: bytes) -> Verdict:
+    lines = split_lines(block)
+    starts, invalid = [], []
+    start = record_bytes = 0
+    for place, (line, twin) in enumerate(zip(lines, split_lines(masked), strict=True)):
+        # Joining files that each begin with a byte order mark leaves marks at lines' starts.
+        text = line.removeprefix(codecs.BOM_UTF8)
+        skipped = len(line) - len(text)
+        if _is_plain_record(twin[skipped:]):
+            valid = True
+        elif not text.strip(WHITESPACE):
+            valid = False
+        elif not (valid := fault_of(text) is None):
+            invalid.append((place, text))
+        if valid:
+            starts.append(start + skipped)
+            record_bytes += len(text) + 1
+        start += len(line) + 1
+    return Verdict(len(lines), np.array(starts, np.intp), record_bytes, invalid)
+
+
+def _is_plain_record(line: bytes) -> bool:
+    """The quick test. It turns down a few valid lines, such as those with a lone surrogate."""
+    try:
+        _CHECKER.decode(line)
+    except REFUSALS:
+        return False
+    return _is_utf8(line) and (len(line) <= 2 * limits.JSON_DEPTH or not nests_too_deep(line))
+
+
+def fault_of(line: bytes) -> str | None:
+    """Why a line that is not blank is no record, or None if it is one."""
+    if not _is_utf8(line):
+        return "is not valid UTF-8"
+    if nests_too_deep(line):
+        return f"is nested over {limits.JSON_DEPTH} deep"
+    if _is_plain_record(mask_constants(line)):
+        return None
+    try:
+        _parse_slowly(line.rstrip(WHITESPACE))
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return f"has more after its first value (column {error.colno})"
+        if error.pos >= len(error.doc) or error.msg.startswith("Unterminated"):
+            return "is cut off"
+        return f"is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+    return None
+
+
+def mask_constants(block: bytes) -> bytes:
+    """msgspec refuses NaN and Infinity. A zero between spaces is valid just where they are."""
+    # Looking for one byte is many times quicker than looking for a word.
+    if b"N" in block:
+        block = block.replace(b"NaN", b" 0 ")
+    if b"I" in block:
+        block = block.replace(b"-Infinity", b" 0       ").replace(b"Infinity", b" 0      ")
+    return block
+
+
+def _count_values(block: bytes) -> int | None:
+    try:
+        return len(_CHECKER.decode_lines(block))
+    except REFUSALS:
+        return None
+
+
+def _is_utf8(data: bytes) -> bool:
+    if data.isascii():
+        return True
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _any_too_deep(block: bytes, starts: NDArray[np.intp], stops: NDArray[np.intp]) -> bool:
+    long = stops - starts > 2 * limits.JSON_DEPTH
+    spans = zip(starts[long].tolist(), stops[long].tolist(), strict=True)
+    return any(nests_too_deep(block[start:stop]) for start, stop in spans)
+
+
+def parse_record(line: bytes) -> Any:
+    try:
+        return _PARSER.decode(line)
+    except msgspec.DecodeError:
+        return _parse_slowly(line)
+
+
+def parse_block(block: bytes) -> list[Any]:
+    """The values of a block that holds only records."""
+    try:
+        return _PARSER.decode_lines(block)
+    except msgspec.DecodeError:
+        return [parse_record(line) for line in split_lines(block)]
+
+
+def _whole_number(digits: str) -> int | float:
+    try:
+        return int(digits)
+    except ValueError:  # Python refuses thousands of digits
+        return float(digits)
+
+
+_SLOW_PARSER = json.JSONDecoder(parse_int=_whole_number)
+
+
+def _parse_slowly(line: bytes) -> Any:
+    """Python's own parser knows NaN, lone surrogates and numbers of any size."""
+    return _SLOW_PARSER.decode(line.decode())

@@ -1,0 +1,1 @@
+"""Long series of points: their storage, their min/max pyramid, smoothing and statistics."""
