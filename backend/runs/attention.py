@@ -22,6 +22,7 @@ from runglass.backend.units import format_count
 Matrix = NDArray[np.floating[Any]]
 Summary = Literal["mean", "max"]
 
+NOT_FINITE = "holds NaN or infinite values"
 RUN_HEADS = 65_536
 RUN_STEPS = 1_000_000
 # A step's length is that of its longest head, and this many intact ones are asked.
@@ -122,6 +123,11 @@ class Attention:
             total /= self.heads - len(left_out)
         return LayerSummary(total, tuple(left_out))
 
+    def note_fault(self, step: int, layer: int, head: int, cause: str) -> None:
+        """List something that is wrong with a head's values."""
+        head_name = f"head {layer}.{head} of step {self._stored_step(step)}"
+        self._problems.add(self.where, f"{head_name} {cause}")
+
     def all_heads(self) -> Iterator[tuple[int, int]]:
         """Each layer and head, in order."""
         return itertools.product(range(self.layers), range(self.heads))
@@ -187,7 +193,7 @@ class Attention:
         return self._extents[stored_step]
 
     def _probe(self, stored_step: int) -> _Extent:
-        """Heads that are zeroed or corrupt say nothing, and those with NaN only as a last resort."""
+        """Zeroed and corrupt heads tell nothing, and those with NaN are a last resort."""
         clean: list[_Extent] = []
         doubtful: list[_Extent] = []
         for layer, head in self._probing_order():
@@ -202,6 +208,7 @@ class Attention:
                 break
         found = clean or doubtful
         if not found:
+            self._problems.add(self.where, f"step {stored_step} has no head with weights in it")
             return _Extent(self.size, causal=False)
         return _Extent(max(e.length for e in found), all(e.causal for e in found))
 

@@ -51,6 +51,11 @@ class Contents:
         prompt = self.metadata.get("prompt")
         return prompt if isinstance(prompt, str) else ""
 
+    @property
+    def unfinished(self) -> bool:
+        """Whether our writer is still at work, or was killed. Its files then lag each other."""
+        return self.metadata.get("status") == "running"
+
     def token_ids(self, length: int) -> NDArray[np.int64] | None:
         """The ids of the first `length` positions, if all are known."""
         ids = [token.token_id for token in self.tokens[:length] if token.token_id is not None]
@@ -69,7 +74,8 @@ def read_contents(tree: Tree, problems: Problems) -> Contents:
         problems.add(tree.label(METADATA), "prompt_tokens is not a list of tokens")
 
     attention = None
-    if tree.is_dir(ATTENTION):
+    awaited = metadata.get("status") == "running" and not tree.is_file(f"{ATTENTION}/.zarray")
+    if tree.is_dir(ATTENTION) and not awaited:
         with problems.recording():
             attention = Attention(open_array(tree.child(ATTENTION)), problems)
     if attention and attention.steps:
@@ -83,8 +89,9 @@ def read_contents(tree: Tree, problems: Problems) -> Contents:
     contents = replace(
         contents, metadata=metadata, generated=generation.tokens, assumptions=assumptions
     )
-    for name, cause in _disagreements(contents, generation, stated):
-        problems.add(tree.label(name), cause)
+    if not contents.unfinished:
+        for name, cause in _disagreements(contents, generation, stated):
+            problems.add(tree.label(name), cause)
     if stated and len(stated) == contents.prompt_length:
         return contents.with_prompt_tokens(stated, f"from {METADATA}")
     return contents

@@ -28,7 +28,7 @@ def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> Lay
         problems.add(where, f"lacks layers for {format_count(short, 'token')}")
     if not layers or len(rows) * layers > 2**24:
         return {}
-    if contents.generated and len(rows) != len(contents.generated):
+    if contents.generated and len(rows) != len(contents.generated) and not contents.unfinished:
         tokens = format_count(len(rows), "token")
         problems.add(where, f"has {tokens}, but {TOKENS} has {len(contents.generated):,}")
     if contents.attention and layers != contents.attention.layers:

@@ -54,6 +54,17 @@ def tokenize_prompt(prompt: str, tokenizer: Path, count: int) -> tuple[Token, ..
     raise RequestError(tokenizer, f"makes {made} of the prompt, but the run has {count:,}")
 
 
+def is_byte_level(tokenizer: Any) -> bool:
+    return "ByteLevel" in repr(tokenizer.decoder) + repr(tokenizer.pre_tokenizer)
+
+
+def piece_text(piece: str, byte_level: bool) -> str:
+    """The text of a vocabulary's entry. Bytes that are no whole character keep their values."""
+    if byte_level and all(character in _BYTE_OF for character in piece):
+        return bytes(_BYTE_OF[character] for character in piece).decode(errors="surrogateescape")
+    return piece.replace("▁", " ")
+
+
 def _hub_cache() -> Path:
     if cache := os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE"):
         return Path(cache).expanduser()
@@ -95,17 +106,11 @@ def _tokenize(prompt: str, path: Path) -> list[Any]:
         encodings = [tokenizer.encode(prompt, add_special_tokens=add) for add in (True, False)]
     except BaseException as error:  # a panic in the library is no `Exception`
         raise DamagedError(path, f"is not a usable tokenizer.json ({error})") from None
-    byte_level = "ByteLevel" in repr(tokenizer.decoder) + repr(tokenizer.pre_tokenizer)
+    byte_level = is_byte_level(tokenizer)
     return [
         [
-            {"token_id": token_id, "text": _text_of(piece, byte_level)}
+            {"token_id": token_id, "text": piece_text(piece, byte_level)}
             for token_id, piece in zip(encoding.ids, encoding.tokens, strict=True)
         ]
         for encoding in encodings
     ]
-
-
-def _text_of(piece: str, byte_level: bool) -> str:
-    if byte_level and all(character in _BYTE_OF for character in piece):
-        return bytes(_BYTE_OF[character] for character in piece).decode(errors="surrogateescape")
-    return piece.replace("▁", " ")

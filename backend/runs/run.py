@@ -2,14 +2,14 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from runglass.backend.arrays import Selection, open_array
-from runglass.backend.bundle import verify_manifest, write_bundle
+from runglass.backend.bundle import write_bundle
 from runglass.backend.errors import DamagedError, RequestError, RunglassError, UnsupportedError
 from runglass.backend.files import Tree
+from runglass.backend.jsonl.file import JsonlFile
 from runglass.backend.progress import Progress
 from runglass.backend.runs.attention import Attention
 from runglass.backend.runs.contents import Contents, contents_of, read_contents
@@ -24,7 +24,6 @@ from runglass.backend.runs.layout import (
 )
 from runglass.backend.source import Source
 
-_FILES = (METADATA, TOKENS, LAYER_METADATA, TELEMETRY)
 _WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, f"{ATTENTION}/.zarray")
 
 
@@ -38,7 +37,7 @@ class Run(Source):
         self.tree = tree
         #: A lone Zarr array that is shown as attention.
         self.bare = bare
-        self.has_telemetry = False
+        self.telemetry: JsonlFile | None = None
         #: The names of the arrays in `tensors/`, such as `logits.zarr`.
         self.arrays: tuple[str, ...] = ()
         self.contents = Contents()
@@ -69,7 +68,8 @@ class Run(Source):
                 self.problems.add(self.path, "the folder is not there any more")
                 return False
             self._stamps = stamps
-            self.problems.forget(self.tree.label())
+            for name in (METADATA, TOKENS, LAYER_METADATA, TENSORS):
+                self.problems.forget(self.tree.label(name))
             self._read()
             return True
 
@@ -97,6 +97,9 @@ class Run(Source):
 
     def info(self, progress: Progress) -> dict[str, Any]:
         self.layer_values()
+        events = None
+        with self.problems.recording():
+            events = self.telemetry.count(progress) if self.telemetry else None
         contents = self.contents
         attention, metadata = contents.attention, contents.metadata
         return {
@@ -110,6 +113,7 @@ class Run(Source):
             "stored_steps": attention.stored_steps if attention else 0,
             "layers": attention.layers if attention else metadata.get("num_layers"),
             "heads": attention.heads if attention else metadata.get("num_heads"),
+            "events": events,
             "arrays": list(self.arrays),
             "assumptions": contents.assumptions,
         }
@@ -118,7 +122,6 @@ class Run(Source):
         from runglass.backend.runs.verify import verify_run
 
         verify_run(self, progress)
-        verify_manifest(self.tree, self.problems, progress)
 
     def extract(
         self,
@@ -142,6 +145,8 @@ class Run(Source):
     def close(self) -> None:
         if self.contents.attention:
             self.contents.attention.forget()
+        if self.telemetry:
+            self.telemetry.close()
         self.tree.close()
 
     def _read_stamps(self) -> tuple[str, ...]:
@@ -160,18 +165,28 @@ class Run(Source):
             contents = contents.with_prompt_tokens(before.prompt_tokens, origin)
         with self.problems.recording():
             self.arrays = tuple(e.name for e in self.tree.child(TENSORS).entries() if e.is_dir)
-        self.has_telemetry = self.tree.is_file(TELEMETRY)
+        if self.telemetry is None and self.tree.is_file(TELEMETRY):
+            self.problems.forget(self.tree.label(TELEMETRY))
+            self.telemetry = JsonlFile(self.tree, TELEMETRY, self.problems)
         self.contents, self._layer_values = contents, None
         run_id = contents.metadata.get("run_id")
         self.title = run_id if isinstance(run_id, str) and run_id.strip() else self.tree.path.name
         for name in self._missing_parts():
             self.problems.add(self.tree.label(name), "is missing")
 
-    def _missing_parts(self) -> Iterator[str]:
-        yield from (name for name in _FILES if not self.tree.is_file(name))
-        # A run that was recorded without attention says so.
-        if not self.tree.is_dir(ATTENTION) and self.contents.metadata.get("attention") != "none":
-            yield ATTENTION
+    def _missing_parts(self) -> list[str]:
+        metadata = self.contents.metadata
+        if self.contents.unfinished:
+            return []
+        expected = {
+            METADATA: True,
+            TELEMETRY: True,
+            TOKENS: metadata.get("num_generated_tokens") != 0,
+            # Our writer stores only what it is given.
+            LAYER_METADATA: "writer_version" not in metadata,
+            ATTENTION: "writer_version" not in metadata or metadata.get("num_heads") is not None,
+        }
+        return [name for name, wanted in expected.items() if wanted and not self.tree.stamp(name)]
 
     def _tokenize_with(self, tokenizer: Path, origin: str) -> None:
         from runglass.backend.runs.prompt import tokenize_prompt
