@@ -1,0 +1,51 @@
+"""Which heads resemble a given head, and which link two given tokens."""
+
+import numpy as np
+
+from runglass.backend.analysis.sweep import HeadTable, dot, row_blocks, sweep
+from runglass.backend.errors import RequestError
+from runglass.backend.progress import Progress
+from runglass.backend.runs.attention import Attention, as_float32
+
+
+def similarity(
+    attention: Attention, step: int, layer: int, head: int, progress: Progress
+) -> HeadTable:
+    """The cosine between each head's weights and those of the given head.
+
+    The first key is left out. Most heads rest there, which would make them all look alike.
+    """
+    chosen = as_float32(attention.head(step, layer, head))
+    with np.errstate(all="ignore"):
+        chosen_square = dot(chosen[:, 1:], chosen[:, 1:])
+
+    def cosine(*other: int) -> float:
+        product = square = 0.0
+        for place, block in row_blocks(attention.head(step, *other, keep=False)):
+            weights = as_float32(block)[:, 1:]
+            product += dot(weights, chosen[place][:, 1:])
+            square += dot(weights, weights)
+        return float(product / np.sqrt(square * chosen_square))
+
+    table = sweep(cosine, (attention.layers, attention.heads), "Comparing heads", progress)
+    return table.clip(-1, 1)
+
+
+def links(
+    attention: Attention, step: int, query: int | range, key: int | range, progress: Progress
+) -> HeadTable:
+    """Each head's weight from `query` to `key`. A range of positions counts as one word."""
+    rows, columns = (_span(attention, step, positions) for positions in (query, key))
+
+    def weight(layer: int, head: int) -> float:
+        cells = attention.head(step, layer, head, keep=False)[rows, columns]
+        return float(cells.sum(dtype=np.float64)) / len(cells)
+
+    return sweep(weight, (attention.layers, attention.heads), "Finding links", progress)
+
+
+def _span(attention: Attention, step: int, positions: int | range) -> slice:
+    span = positions if isinstance(positions, range) else range(positions, positions + 1)
+    if not 0 <= span.start < span.stop <= attention.length(step):
+        raise RequestError(attention.where, f"step {step} has no position {span.stop - 1}")
+    return slice(span.start, span.stop)

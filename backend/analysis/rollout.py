@@ -1,0 +1,71 @@
+"""Attention rollout (Abnar and Zuidema, 2020): where a position's content came from."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.cache import ByteCache
+from runglass.backend.errors import DamagedError
+from runglass.backend.progress import Progress
+from runglass.backend.runs.attention import Attention
+
+Product = NDArray[np.float32]
+
+_MEMORY_BYTES = 64_000_000
+_BLOCK_ROWS = 256
+# The products by step and layer, so that moving through the layers costs one layer each time.
+_products: WeakKeyDictionary[Attention, ByteCache[tuple[int, int], Product]] = WeakKeyDictionary()
+
+
+def rollout(
+    attention: Attention, step: int, layer: int, progress: Progress, *, without_first: bool = False
+) -> Product:
+    """The rollout through the layers from 0 to `layer`, not to be written to.
+
+    `without_first` zeroes the first token's column, and scales each row back to a sum of 1.
+    A corrupt head on the way raises `DamagedError`: each later layer would be wrong.
+    """
+    attention.require(step, layer)
+    known = _products.setdefault(attention, ByteCache(_MEMORY_BYTES))
+    done = layer
+    while (product := known.get((step, done))) is None and done >= 0:
+        done -= 1
+    progress.begin("Rolling out", layer - done, "layers")
+    with np.errstate(all="ignore"):
+        for index in range(done + 1, layer + 1):
+            mixing = _mixing(attention, step, index, progress)
+            product = mixing if product is None else _multiply(mixing, product, progress)
+            known.put((step, index), product)
+            progress.advance()
+        assert product is not None
+        if without_first:
+            product = product.copy()
+            product[:, 0] = 0
+            _normalise_rows(product)
+    return product
+
+
+def _mixing(attention: Attention, step: int, layer: int, progress: Progress) -> Product:
+    """The mean over the heads, plus the identity for the residual stream."""
+    mean, left_out = attention.layer(step, layer, "mean", progress)
+    if left_out:
+        cause = f"head {layer}.{left_out[0]} is corrupt, so there is no rollout through its layer"
+        raise DamagedError(attention.where, cause)
+    mixing = mean + np.eye(len(mean), dtype=np.float32)
+    _normalise_rows(mixing)
+    return mixing
+
+
+def _multiply(left: Product, right: Product, progress: Progress) -> Product:
+    product = np.empty_like(left)
+    for start in range(0, len(left), _BLOCK_ROWS):
+        progress.check()
+        rows = slice(start, start + _BLOCK_ROWS)
+        np.matmul(left[rows], right, out=product[rows])
+    return product
+
+
+def _normalise_rows(matrix: Product) -> None:
+    sums = matrix.sum(axis=1, keepdims=True)
+    np.divide(matrix, sums, out=matrix, where=sums != 0)

@@ -1,0 +1,141 @@
+"""The six head scores, in one pass over a step's heads, cached on disk."""
+
+import contextlib
+import zlib
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from runglass.backend.analysis.sweep import HeadTable, dot, row_blocks, sweep
+from runglass.backend.atomic import atomic_file
+from runglass.backend.disk_cache import cache_path, trim_cache
+from runglass.backend.errors import DamagedError, OutputError
+from runglass.backend.progress import Progress
+from runglass.backend.runs.attention import Attention, Matrix, as_float32
+
+#: Each score's name, and what it means.
+SCORES = {
+    "entropy": "How widely the head spreads its attention, in nats",
+    "mean_distance": "How far the head looks, in tokens",
+    "first_token": "The share of attention on the first token",
+    "previous_token": "The share of attention on the token before",
+    "duplicate_token": "The share of attention on earlier copies of the same token",
+    "induction": "The share of attention on what followed earlier copies of the same token",
+}
+NEED_TOKEN_IDS = ("duplicate_token", "induction")
+
+_CACHE_VERSION = 1
+
+
+def head_scores(
+    attention: Attention, step: int, token_ids: NDArray[np.int64] | None, progress: Progress
+) -> dict[str, HeadTable | None]:
+    """By name, in the order of `SCORES`. Without `token_ids`, those that need them are None."""
+    shape = (attention.layers, attention.heads, len(SCORES))
+    ids = None if token_ids is None else token_ids.tolist()
+    entry = cache_path(f"head-scores:{_CACHE_VERSION}:{attention.stamp(step)}:{ids}", ".scores")
+    table = _load(entry, shape)
+    if table is None:
+        table, is_intact = _compute(attention, step, token_ids, progress)
+        # Damage has to be met again to be reported again.
+        if is_intact:
+            _save(entry, table)
+    return {
+        name: None if ids is None and name in NEED_TOKEN_IDS else table[..., column]
+        for column, name in enumerate(SCORES)
+    }
+
+
+def _compute(
+    attention: Attention, step: int, token_ids: NDArray[np.int64] | None, progress: Progress
+) -> tuple[NDArray[np.float64], bool]:
+    scorer = _Scorer(attention.length(step), token_ids)
+    corrupt = []
+
+    def score(layer: int, head: int) -> list[float]:
+        try:
+            return scorer.score(attention.head(step, layer, head, keep=False))
+        except DamagedError:
+            corrupt.append((layer, head))
+            raise
+
+    shape = (attention.layers, attention.heads, len(SCORES))
+    return sweep(score, shape, "Scoring heads", progress), not corrupt
+
+
+class _Scorer:
+    """Holds the patterns that all heads of a step are weighed against."""
+
+    def __init__(self, length: int, token_ids: NDArray[np.int64] | None) -> None:
+        # Each row is the one above it moved by one, so the matrix is a view of a single line.
+        line = np.abs(np.arange(1 - length, length, dtype=np.float32))
+        self._distance = sliding_window_view(line, length)[::-1]
+        self._ones = np.ones(length, np.float32)
+        self._patterns: list[NDArray[np.bool]] = []
+        if token_ids is not None:
+            duplicate = np.tril(token_ids[:, None] == token_ids, -1)
+            # The last column is empty, so rolling is shifting.
+            self._patterns = [duplicate, np.roll(duplicate, 1, axis=1)]
+
+    def score(self, matrix: Matrix) -> list[float]:
+        total = entropy = 0.0
+        weighed = np.zeros(len(SCORES) - 1)
+        for place, block in row_blocks(matrix):
+            weights, terms = _weights_and_entropy_terms(block)
+            ones = self._ones[place[1]]
+            total += dot(weights, ones)
+            entropy += dot(terms, ones)
+            weighed[0] += dot(weights, self._distance[place])
+            weighed[1] += weights[:, 0].sum()
+            weighed[2] += weights.trace(place[0].start - 1)
+            for column, pattern in enumerate(self._patterns, start=3):
+                weighed[column] += weights[pattern[place]].sum()
+        if not np.isfinite(total):
+            return [np.nan] * len(SCORES)
+        return [entropy / len(matrix), *(weighed / total)]
+
+
+def _weights_and_entropy_terms(block: Matrix) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    if block.dtype != np.float16:
+        return as_float32(block), _entropy_terms(as_float32(block))
+    # float16 has so few values that looking both up beats converting and taking logarithms.
+    weights, terms = _float16_tables()
+    bits = block.view(np.uint16).astype(np.intp)
+    return weights.take(bits, mode="wrap"), terms.take(bits, mode="wrap")
+
+
+def _entropy_terms(weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`−w ln w`, which is 0 at 0."""
+    terms: NDArray[np.float32] = -weights * np.log(weights + (weights == 0))
+    return terms
+
+
+@cache
+def _float16_tables() -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    weights = as_float32(np.arange(2**16, dtype=np.uint16).view(np.float16))
+    return weights, _entropy_terms(weights)
+
+
+def _load(entry: Path, shape: tuple[int, ...]) -> NDArray[np.float64] | None:
+    with contextlib.suppress(OSError, ValueError):
+        content = entry.read_bytes()
+        if content[:4] == _checksum(content[4:]):
+            return np.frombuffer(content[4:], "<f8").reshape(shape).copy()
+    return None
+
+
+def _save(entry: Path, table: NDArray[np.float64]) -> None:
+    values = table.astype("<f8").tobytes()
+    with (
+        contextlib.suppress(OutputError),
+        atomic_file(entry, overwrite=True, durable=False) as file,
+    ):
+        file.write(_checksum(values) + values)
+    trim_cache(keep=[entry])
+
+
+def _checksum(values: bytes) -> bytes:
+    return zlib.crc32(values).to_bytes(4, "little")

@@ -1,0 +1,95 @@
+"""Sub-word tokens joined into words, and attention between those words."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.runs.attention import Matrix, as_float32
+
+_WORDPIECE_MARK = "##"
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+_CONTRACTION = re.compile(r"['’](s|t|d|m|re|ve|ll)", re.IGNORECASE)
+# These scripts put no spaces between words, so their tokens are left as they are.
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+
+
+class Word(NamedTuple):
+    positions: range
+    #: None for a position whose token is unknown.
+    text: str | None
+
+
+def find_words(texts: Sequence[str | None]) -> list[Word]:
+    """Join the tokens that meet between letters or digits, or inside a character's bytes."""
+    # WordPiece marks the tokens that continue a word, and leaves the spaces out.
+    wordpiece = any(map(_is_marked, texts)) and not any(t and t[0] == " " for t in texts)
+    words: list[Word] = []
+    for piece in _whole_characters(texts):
+        before, text = words[-1].text if words else None, piece.text
+        if before and text and (_is_marked(text) if wordpiece else _continues(before, text)):
+            positions = range(words[-1].positions.start, piece.positions.stop)
+            added = text.removeprefix(_WORDPIECE_MARK) if wordpiece else text
+            words[-1] = Word(positions, before + added)
+        else:
+            words.append(piece)
+    return words
+
+
+def merge_words(matrix: Matrix, words: Sequence[Word]) -> NDArray[np.float32]:
+    """The sum over a word's keys and the mean over its queries, so rows keep their sum.
+
+    `words` may go on beyond the matrix, as they do at an early step.
+    """
+    starts = [word.positions.start for word in words if word.positions.start < len(matrix)]
+    counts = np.diff([*starts, len(matrix)]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        by_key = np.add.reduceat(as_float32(matrix), starts, axis=1)
+        merged: NDArray[np.float32] = np.add.reduceat(by_key, starts, axis=0) / counts[:, None]
+    return merged
+
+
+def _whole_characters(texts: Sequence[str | None]) -> list[Word]:
+    """Tokens, with those joined that share the bytes of one character."""
+    pieces: list[Word] = []
+    pending = b""  # the last piece's bytes, if they end inside a character
+    for position, text in enumerate(texts):
+        raw, start = _bytes_of(text or ""), position
+        if pending and raw and raw[0] & 0xC0 == 0x80:
+            raw, start = pending + raw, pieces.pop().positions.start
+        joined = None if text is None else raw.decode("utf-8", "surrogateescape")
+        pieces.append(Word(range(start, position + 1), joined))
+        _, whole_bytes = codecs.utf_8_decode(raw, "surrogateescape", False)
+        pending = raw if whole_bytes < len(raw) else b""
+    return pieces
+
+
+def _bytes_of(text: str) -> bytes:
+    if piece := _BYTE_PIECE.fullmatch(text):
+        return bytes.fromhex(piece[1])
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "replace")
+
+
+def _is_marked(text: str | None) -> bool:
+    return text is not None and text.startswith(_WORDPIECE_MARK) and text[2:3].isalnum()
+
+
+def _continues(before: str, text: str) -> bool:
+    if not _is_in_word(before[-1]):
+        # Other writers store each part of a split character as the replacement character.
+        return before[-1] == text[0] == "\ufffd"
+    return _is_in_word(text[0]) or _CONTRACTION.fullmatch(text) is not None
+
+
+def _is_in_word(character: str) -> bool:
+    # "Ġ" is how a byte-level vocabulary spells the space before a word.
+    if character == "Ġ" or unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS):
+        return False
+    return unicodedata.category(character)[0] in "LNM"
