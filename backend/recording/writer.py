@@ -234,6 +234,7 @@ class RunWriter:
             total_time_ms=(time.perf_counter() - self._began) * 1000,
             num_generated_tokens=count,
         )
+        self._metadata["attention"] = self._keep if self._attention.steps else "none"
         if self._held:
             layers, heads, size, _ = self._held.values.shape
             length = size if self._keep == "all" else self._held.length
