@@ -3,5 +3,15 @@
 from runglass.backend.arrays.array import Array, open_array
 from runglass.backend.arrays.metadata import ArrayMetadata, Node, read_node
 from runglass.backend.arrays.selection import Selection
+from runglass.backend.arrays.whole import extract_array, verify_array
 
-__all__ = ["Array", "ArrayMetadata", "Node", "Selection", "open_array", "read_node"]
+__all__ = [
+    "Array",
+    "ArrayMetadata",
+    "Node",
+    "Selection",
+    "extract_array",
+    "open_array",
+    "read_node",
+    "verify_array",
+]

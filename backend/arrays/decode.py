@@ -15,6 +15,7 @@ from runglass.backend.arrays.stages import (
     COMPRESSORS,
     Stage,
     check_item_count,
+    load_numcodecs,
     short_name,
     strip_crc32c,
 )
@@ -86,9 +87,7 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _strings(data: bytes, count: int) -> NDArray[Any]:
-    from numcodecs import VLenUTF8
-
-    strings: NDArray[Any] = VLenUTF8().decode(check_item_count(data, count))
+    strings: NDArray[Any] = load_numcodecs().VLenUTF8().decode(check_item_count(data, count))
     return strings
 
 

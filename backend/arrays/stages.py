@@ -1,5 +1,6 @@
 """Codecs from bytes to bytes. None inflates past `most` bytes, whatever its input claims."""
 
+import functools
 import struct
 import zlib
 from collections.abc import Callable
@@ -14,16 +15,22 @@ _BLOSC_HEADER = struct.Struct("<4xI4xI")  # decoded size, encoded size
 _ZSTD_BLOCK_BYTES = 64 * limits.MIB
 
 
-def _blosc(data: bytes, most: int) -> bytes:
-    from numcodecs import blosc
+@functools.cache
+def load_numcodecs() -> Any:
+    """Imported at first use. An import statement would cost more than a small chunk's decoding."""
+    import numcodecs
 
+    return numcodecs
+
+
+def _blosc(data: bytes, most: int) -> bytes:
     # Blosc believes its header, and would read past the end of a cut-off chunk.
     if len(data) < _BLOSC_HEADER.size:
         raise ValueError("it is cut off")
     decoded_size, encoded_size = _BLOSC_HEADER.unpack_from(data)
     if encoded_size > len(data) or decoded_size > most:
         raise ValueError("it is cut off, or its Blosc header is wrong")
-    decoded: bytes = blosc.decompress(data)
+    decoded: bytes = load_numcodecs().blosc.decompress(data)
     return decoded
 
 
@@ -44,11 +51,9 @@ def _zstd(data: bytes, most: int) -> bytes:
 
 
 def _lz4(data: bytes, most: int) -> bytes:
-    from numcodecs import lz4
-
     if int.from_bytes(data[:4], "little") > most:
         raise ValueError("its LZ4 header is wrong")
-    decoded: bytes = lz4.decompress(data)
+    decoded: bytes = load_numcodecs().lz4.decompress(data)
     return decoded
 
 
