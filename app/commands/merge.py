@@ -1,0 +1,137 @@
+"""Merge a sharded store's many small groups into a few large ones, verifying every element.
+
+Run the same command again to resume.
+"""
+
+import argparse
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from runglass.app.terminal import add_json, at_least_one, print_json, print_table, say
+from runglass.backend.merge import request as defaults
+from runglass.backend.merge.job import merge
+from runglass.backend.merge.plan import Plan, Totals
+from runglass.backend.merge.request import MergeRequest, parse_datasets, usable_cores
+from runglass.backend.progress import Progress
+from runglass.backend.units import format_bytes, format_count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--src", type=_absolute, required=True, metavar="STORE", help="a folder, or a zip of one")
+    add("--dst", type=_absolute, required=True, metavar="FOLDER", help="new, empty or to resume")
+    add(
+        "--group-bytes",
+        type=_size,
+        default=defaults.GROUP_BYTES,
+        metavar="N",
+        help="the most p2 bytes on disk in a merged group (default: 32e9)",
+    )
+    add(
+        "--chunks-per-shard",
+        type=at_least_one,
+        default=defaults.CHUNKS_PER_SHARD,
+        metavar="N",
+        help="the most chunks in a shard file (default: %(default)s)",
+    )
+    add(
+        "--workers",
+        type=at_least_one,
+        default=usable_cores(),
+        metavar="N",
+        help="local processes (default: one a core)",
+    )
+    add("--datasets", type=parse_datasets, default=(), metavar="A,B", help="merge only these")
+    add("--scheduler", default="", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--dry-run", action="store_true", help="print the plan, and write nothing")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="replace an earlier merge's groups even if they were edited, were merged with "
+        "other options, or hold rows that the source no longer has",
+    )
+    add_json(parser)
+
+
+def run(options: argparse.Namespace, progress: Progress) -> int:
+    request = MergeRequest(
+        options.src,
+        options.dst,
+        group_bytes=options.group_bytes,
+        chunks_per_shard=options.chunks_per_shard,
+        datasets=options.datasets,
+        overwrite=options.overwrite,
+        workers=options.workers,
+        scheduler=options.scheduler,
+    )
+    show = _print_json if options.json else _print_plan
+    plan = merge(request, progress, show, dry_run=options.dry_run)
+    if not options.json:
+        done = f"{format_count(plan.after.groups, 'group')}, every element verified"
+        say("dry run: nothing was written" if options.dry_run else f"{request.destination}: {done}")
+    return 0
+
+
+def _absolute(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(os.path.abspath(text))  # noqa: PTH100 (links keep the names that users know)
+
+
+def _size(text: str) -> float:
+    try:
+        size = float(text)
+    except ValueError:
+        size = math.nan
+    if not size >= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of bytes such as 32e9")
+    return size
+
+
+def _print_plan(plan: Plan) -> None:
+    rows = [(one.name or ".", one.before, one.after) for one in plan.datasets]
+    rows.append(("whole store", plan.before, plan.after))
+    laid_out = not plan.survey.findings.conflicts
+    print_table(
+        ["dataset", "groups", "after", "files", "after", "size", "after"],
+        ([name, *_cells(before, after, laid_out)] for name, before, after in rows),
+    )
+    if laid_out and plan.free_bytes is not None:
+        free, shard = format_bytes(plan.free_bytes), format_bytes(plan.largest_shard_bytes)
+        say(f"about {format_bytes(plan.needed_bytes)} to write, {free} free; largest shard {shard}")
+    if plan.groups_kept:
+        say(f"resuming: {plan.groups_kept:,} of {format_count(plan.after.groups, 'group')} kept")
+    for notice in plan.findings.notices:
+        say(f"notice: {notice}")
+
+
+def _cells(before: Totals, after: Totals, laid_out: bool) -> list[str]:
+    files, size = (f"{after.files:,}", f"~{format_bytes(after.size)}") if laid_out else "--"
+    groups = f"{before.groups:,}", f"{after.groups:,}"
+    return [*groups, f"{before.files:,}", files, format_bytes(before.size), size]
+
+
+def _print_json(plan: Plan) -> None:
+    print_json(
+        {
+            "source": str(plan.request.source),
+            "destination": str(plan.request.destination),
+            **_change(plan.before, plan.after),
+            "datasets": {one.name: _change(one.before, one.after) for one in plan.datasets},
+            "groups_kept": plan.groups_kept,
+            "needed_bytes": plan.needed_bytes,
+            "free_bytes": plan.free_bytes,
+            "notices": list(map(str, plan.findings.notices)),
+            "conflicts": list(map(str, plan.findings.conflicts)),
+        }
+    )
+
+
+def _change(before: Totals, after: Totals) -> dict[str, Any]:
+    keys = ("groups", "files", "bytes")
+    return {
+        "before": dict(zip(keys, before, strict=True)),
+        "after": dict(zip(keys, after, strict=True)),
+    }

@@ -1,0 +1,131 @@
+"""The destination folder: its lock, the staging folder, and giving outputs their final names."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from runglass.backend.atomic import overlaps
+from runglass.backend.errors import OutputError, writing
+from runglass.backend.files import Folder
+from runglass.backend.merge.disk import sync_folder, write_through
+from runglass.backend.merge.record import RECORD_FILE, WORK_FOLDER, Finished, Record, line_of
+from runglass.backend.merge.survey import Survey
+from runglass.backend.stores.layout import join
+
+_LOCK_FILE = "lock"
+# Planning elsewhere takes the lock for a moment, to see whether it is free.
+_LOCK_SECONDS = 0.3
+
+
+def check_destination(survey: Survey, destination: Path, *, locked: bool) -> None:
+    """Refuse a place that no merge of this source may write to. Links count on both sides."""
+    folders = [join(side, dataset) for dataset, sides in survey.groups.items() for side in sides]
+    inner = (destination / folder for folder in (*folders, WORK_FOLDER))
+    clash = any(overlaps(folder, survey.source) for folder in (destination, *inner))
+    real = Path(os.path.realpath(destination))
+    if clash or any(real.is_relative_to(p) or p.is_relative_to(real) for p in survey.linked):
+        raise OutputError(destination, f"overlaps the source {survey.source}; choose another place")
+    with writing(destination):
+        nearest = next((p for p in (destination, *destination.parents) if os.path.lexists(p)), None)
+        if nearest is None or not nearest.is_dir():
+            raise OutputError(nearest or destination, "is not a folder")
+        if not os.access(nearest, os.W_OK):
+            raise OutputError(nearest, "cannot be written (it is read-only)")
+        if not locked and (destination / WORK_FOLDER / _LOCK_FILE).exists():
+            with _lock(destination):
+                pass
+
+
+@contextlib.contextmanager
+def claim(destination: Path) -> Iterator["Staging"]:
+    """Hold the lock. The work folder stays after a failure, to mark the store as unfinished."""
+    work = destination / WORK_FOLDER
+    with writing(destination):
+        work.mkdir(parents=True, exist_ok=True)
+    with _lock(destination):
+        _sweep(work)
+        try:
+            yield Staging(destination)
+        finally:
+            _sweep(work)
+        # Windows cannot remove an open file, and elsewhere it is safer gone before it is free.
+        shutil.rmtree(work, ignore_errors=True)
+    if not (work / _LOCK_FILE).exists() or os.name == "nt":
+        shutil.rmtree(work, ignore_errors=True)
+
+
+class Staging:
+    """A folder with a new name for each run, so that an earlier run's tasks cannot reach it."""
+
+    def __init__(self, destination: Path) -> None:
+        self._destination = destination
+        self._folder = destination / WORK_FOLDER / secrets.token_hex(8)
+        self._count = 0
+        with writing(destination):
+            self._folder.mkdir()
+
+    def new_place(self) -> Path:
+        """Numbered, so that no search for `*.zarr` finds a half-written group."""
+        self._count += 1
+        return self._folder / str(self._count)
+
+    def begin(self, record: Record) -> None:
+        """Start from a record without outdated or cut-off lines."""
+        if Folder(self._destination).read(RECORD_FILE) != (text := record.text()):
+            with writing(self._destination):
+                write_through(staged := self.new_place(), "", [text])
+                staged.replace(self._destination / RECORD_FILE)
+
+    def publish(self, staged: Path, entry: Finished) -> None:
+        """In this order, a kill at any point leaves the name free or the record true of it."""
+        final = self._destination / entry.path
+        with writing(final):
+            old = self._set_aside(final)
+            with (self._destination / RECORD_FILE).open("ab") as record:
+                record.write(line_of(entry))
+                record.flush()
+                os.fsync(record.fileno())
+            final.parent.mkdir(parents=True, exist_ok=True)
+            staged.rename(final)
+            for folder in Path(entry.path).parents:
+                sync_folder(self._destination / folder)
+        shutil.rmtree(old, ignore_errors=True)
+
+    def remove(self, path: str) -> None:
+        with writing(self._destination / path):
+            self._set_aside(self._destination / path)
+
+    def _set_aside(self, path: Path) -> Path:
+        aside = self.new_place()
+        if os.path.lexists(path):
+            path.rename(aside)
+        return aside
+
+
+@contextlib.contextmanager
+def _lock(destination: Path) -> Iterator[None]:
+    """The system releases it when its holder dies, so a killed merge leaves no stale lock."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(destination / WORK_FOLDER / _LOCK_FILE, timeout=_LOCK_SECONDS)
+    with writing(destination):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise OutputError(destination, "is in use by another merge") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _sweep(work: Path) -> None:
+    """Remove staging folders. They are renamed first, which stops tasks still on a cluster."""
+    with contextlib.suppress(OSError):
+        for folder in [path for path in work.iterdir() if path.is_dir()]:
+            with contextlib.suppress(OSError):
+                folder = folder.rename(work / secrets.token_hex(8))
+            shutil.rmtree(folder, ignore_errors=True)

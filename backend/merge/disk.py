@@ -1,0 +1,55 @@
+"""Writing files so that they are really on the disk, and so that reading them back reads it."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+_FLUSH_BYTES = 2**21
+
+
+def write_through(staged: Path, name: str, blocks: Iterable[bytes]) -> None:
+    """Write the file `name` within the staged folder. The name "" is `staged` itself.
+
+    A cluster may kill this, or run it twice at once, so the temporary file lies beside `staged`.
+    The staging folder is never made here: taking it away is how a leftover task is stopped.
+    """
+    temporary = staged.with_name(secrets.token_hex(8))
+    with temporary.open("xb") as file:
+        flushed = 0
+        for block in blocks:
+            file.write(block)
+            if file.tell() - flushed >= _FLUSH_BYTES:
+                # This also starts the writing, which then overlaps with making the next blocks.
+                _evict(file.fileno())
+                flushed = file.tell()
+        file.flush()
+        os.fsync(file.fileno())
+        _evict(file.fileno())
+    if name:
+        make_folder(staged, name.rpartition("/")[0])
+    temporary.replace(staged / name)
+
+
+def make_folder(staged: Path, name: str) -> None:
+    """Make `staged` and the folder `name` within it, but nothing above."""
+    staged.mkdir(exist_ok=True)
+    for part in Path(name).parts:
+        (staged := staged / part).mkdir(exist_ok=True)
+
+
+def sync_folder(path: Path) -> None:
+    """Make the folder's entries survive a power cut, on the systems that have a way to ask."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _evict(descriptor: int) -> None:
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

@@ -1,0 +1,143 @@
+"""Turning rows into the bytes of a Zarr v3 shard."""
+
+import gzip
+import json
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend import limits
+from runglass.backend.arrays import Array
+from runglass.backend.errors import UnsupportedError, cause_of
+
+_ABSENT = 2**64 - 1
+_SHUFFLES = {"noshuffle": 0, "shuffle": 1, "bitshuffle": 2}
+
+_Encoder = Callable[[NDArray[Any]], bytes]
+
+
+def shard_blocks(array: Array, rows: NDArray[Any]) -> Iterator[bytes]:
+    """The stored chunks and then the index, or nothing if every row is the fill value."""
+    length = array.chunks[0]
+    shard_length = (array.metadata.shards or array.chunks)[0]
+    index = np.full((shard_length // length, 2), _ABSENT, "<u8")
+    encode, position = _encoder(array), 0
+    for number, start in enumerate(range(0, len(rows), length)):
+        chunk = rows[start : start + length]
+        if _is_all_fill(chunk, array):
+            continue
+        if len(chunk) < length:
+            chunk = np.concatenate([chunk, _filled(array, (length - len(chunk), *rows.shape[1:]))])
+        try:
+            data = encode(chunk)
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec has errors of its own
+            cause = f"its codecs cannot write it ({cause_of(error)})"
+            raise UnsupportedError(array.node.tree.path, cause) from error
+        index[number] = position, len(data)
+        position += len(data)
+        yield data
+    if position:
+        yield _crc32c(index.tobytes(), {})
+
+
+def identical(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """Bit for bit, so NaN equals NaN and 0.0 does not equal -0.0."""
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    if first.dtype.hasobject:
+        return bool(np.array_equal(first, second))
+    ones, others = first.reshape(-1), second.reshape(-1)
+    step = max(1, limits.MIB // first.itemsize)
+    starts = range(0, first.size, step)
+    return all(ones[i : i + step].tobytes() == others[i : i + step].tobytes() for i in starts)
+
+
+def _is_all_fill(chunk: NDArray[Any], array: Array) -> bool:
+    values, fill = chunk.reshape(-1), _filled(array, (1,))
+    return identical(values[:1], fill) and identical(values, np.broadcast_to(fill, values.shape))
+
+
+def _filled(array: Array, shape: tuple[int, ...]) -> NDArray[Any]:
+    values = np.empty(shape, array.dtype)
+    values[...] = array.fill_value
+    return values
+
+
+def _blosc(data: Any, settings: dict[str, Any]) -> bytes:
+    from numcodecs import blosc
+
+    name, level = settings["cname"].encode(), settings["clevel"]
+    shuffle, block_bytes = _SHUFFLES[settings["shuffle"]], settings.get("blocksize", 0)
+    encoded: bytes = blosc.compress(
+        data, name, level, shuffle, block_bytes, settings.get("typesize") or 1
+    )
+    return encoded
+
+
+def _zstd(data: Any, settings: dict[str, Any]) -> bytes:
+    import zstandard
+
+    level, checksum = settings.get("level", 0), settings.get("checksum", False)
+    return zstandard.ZstdCompressor(level, write_checksum=checksum).compress(data)
+
+
+def _gzip(data: Any, settings: dict[str, Any]) -> bytes:
+    return gzip.compress(data, settings.get("level", 5), mtime=0)
+
+
+def _crc32c(data: Any, settings: dict[str, Any]) -> bytes:
+    import google_crc32c
+
+    body = bytes(data)
+    checksum: int = google_crc32c.value(body)
+    return body + checksum.to_bytes(4, "little")
+
+
+_STAGES = {"blosc": _blosc, "zstd": _zstd, "gzip": _gzip, "crc32c": _crc32c}
+
+
+def _encoder(array: Array) -> _Encoder:
+    """Plain numbers behind common codecs do without zarr-python, which is slow to import."""
+    (serializer, layout), *stages = array.metadata.codecs
+    common = serializer == "bytes" and all(name in _STAGES for name, _ in stages)
+    if not common or array.dtype.kind not in "biufc":
+        return _zarr_encoder(array)
+    stored_type = array.dtype.newbyteorder(">" if layout.get("endian") == "big" else "<")
+
+    def encode(chunk: NDArray[Any]) -> bytes:
+        data: Any = chunk.astype(stored_type, copy=False).reshape(-1).view(np.uint8).data
+        for name, settings in stages:
+            data = _STAGES[name](data, settings)
+        return bytes(data)
+
+    return encode
+
+
+def _zarr_encoder(array: Array) -> _Encoder:
+    """Writes each chunk to an array in memory that has just that chunk, and takes the bytes."""
+    import zarr
+    from zarr.core.buffer import cpu
+    from zarr.storage import MemoryStore
+
+    document = array.node.document | {
+        "shape": array.chunks,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": array.chunks}},
+        "codecs": array.node.document["codecs"][0]["configuration"]["codecs"],
+    }
+    files: dict[str, Any] = {"zarr.json": cpu.Buffer.from_bytes(json.dumps(document).encode())}
+    with warnings.catch_warnings(action="ignore"):  # about choices that the sources have made
+        single = zarr.open_array(MemoryStore(files), mode="r+")
+        single = single.with_config({"write_empty_chunks": True})
+    key = array.metadata.key((0,) * len(array.chunks))
+
+    def encode(chunk: NDArray[Any]) -> bytes:
+        single[...] = chunk
+        encoded: bytes = files.pop(key).to_bytes()
+        return encoded
+
+    return encode

@@ -1,0 +1,194 @@
+"""What planning needs to know of one source group. It is small, since there are thousands."""
+
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runglass.backend.arrays import Array, ArrayMetadata, Node, read_node
+from runglass.backend.arrays.metadata import Codec, parse_codecs
+from runglass.backend.errors import DamagedError, RunglassError, UnsupportedError
+from runglass.backend.files import Tree
+from runglass.backend.merge.attributes import DROPPED, LISTS, shared_attributes
+from runglass.backend.merge.listing import Listing, digest, list_folder, source_tree
+from runglass.backend.problems import Problem
+
+OFFSETS_SUFFIX = "_offsets"
+
+
+class ArraySurvey(NamedTuple):
+    length: int
+    chunk_length: int
+    item_bytes: int
+    stored_bytes: int
+    #: The last entry of an offsets array, and None for any other.
+    last_offset: int | None
+    #: All the rest of its metadata, as JSON text that like arrays share.
+    form: str
+
+
+@dataclass
+class GroupSurvey:
+    #: Within the store.
+    path: str
+    stamp: str = ""
+    files: int = 0
+    size: int = 0
+    n_calc: int | None = None
+    #: A digest of each per-calculation list.
+    lists: dict[str, str] = field(default_factory=dict)
+    list_bytes: int = 0
+    #: The attributes that all sources must share, as JSON text.
+    attributes: str = "{}"
+    dropped: tuple[str, ...] = ()
+    arrays: dict[str, ArraySurvey] = field(default_factory=dict)
+    #: Files and folders that are no part of any array.
+    strays: list[str] = field(default_factory=list)
+    conflicts: list[Problem] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+def survey_groups(source: Path, paths: list[str]) -> list[GroupSurvey]:
+    groups = [GroupSurvey(path) for path in paths]
+    with source_tree(source) as tree:
+        for group in groups:
+            try:
+                _survey_group(tree.child(group.path), group)
+            except RunglassError as error:
+                group.conflicts.append(Problem(error.where, error.cause))
+    return groups
+
+
+def _survey_group(tree: Tree, group: GroupSurvey) -> None:
+    # The stamp comes first, so that any change after it is noticed.
+    listing = list_folder(tree)
+    group.stamp, group.files = listing.stamp, len(listing.files)
+    group.size = sum(listing.files.values())
+    if listing.unreadable:
+        raise DamagedError(tree.label(listing.unreadable[0]), "is a broken link, or is no file")
+    node = _v3_node(tree)
+    if node.is_array:
+        raise UnsupportedError(tree.path, "is an array, where a group of arrays is needed")
+    _survey_attributes(node, group)
+    for name, files in _by_child(listing).items():
+        if "" in files or not files or (name.startswith(".") and "zarr.json" not in files):
+            group.strays += [] if name == "zarr.json" else [name]
+            continue
+        try:
+            group.arrays[name] = _survey_array(tree.child(name), files, group)
+        except RunglassError as error:
+            group.conflicts.append(Problem(error.where, error.cause))
+
+
+def _by_child(listing: Listing) -> dict[str, dict[str, int]]:
+    """The files and sizes below each child. A child that is itself a file has the one name ""."""
+    children: dict[str, dict[str, int]] = {p.split("/")[0]: {} for p in listing.empty_folders}
+    for path, size in listing.files.items():
+        child, _, rest = path.partition("/")
+        children.setdefault(child, {})[rest] = size
+    return children
+
+
+def _v3_node(tree: Tree) -> Node:
+    node = read_node(tree)
+    if node is None:
+        raise DamagedError(tree.path, "has no Zarr metadata")
+    if node.zarr_format != 3:
+        raise UnsupportedError(tree.path, "is in Zarr v2, and only v3 is merged")
+    return node
+
+
+def _survey_attributes(node: Node, group: GroupSurvey) -> None:
+    attributes, where = node.attributes, node.tree.label()
+    count = attributes.get("n_calc")
+    if "n_calc" in attributes and (type(count) is not int or count < 0):
+        raise DamagedError(where, f"n_calc is {count!r:.40}, which is no count")
+    for name in filter(attributes.__contains__, LISTS):
+        values = attributes[name]
+        if not isinstance(values, list):
+            raise DamagedError(where, f"the attribute {name} is not a list")
+        count = len(values) if count is None else count
+        if len(values) != count:
+            cause = f"{name} has {len(values):,} entries, for {count:,} calculations"
+            raise DamagedError(where, cause)
+        text = json.dumps(values)
+        group.lists[name] = digest([text])
+        group.list_bytes += len(text)
+    group.n_calc = attributes.get("n_calc")
+    group.attributes = sys.intern(json.dumps(shared_attributes(attributes)))
+    group.dropped = tuple(filter(attributes.__contains__, DROPPED))
+
+
+def _survey_array(tree: Tree, files: dict[str, int], group: GroupSurvey) -> ArraySurvey:
+    node = _v3_node(tree)
+    if not node.is_array:
+        raise UnsupportedError(tree.path, "is a group within a group, and only flat groups merge")
+    array = Array(node)
+    if not array.shape:
+        raise UnsupportedError(tree.path, "is a 0-d array, which has no axis to concatenate on")
+    name = tree.path.name
+    chunks = {key for key in files if _is_chunk(key, array.metadata)}
+    group.strays += [f"{name}/{key}" for key in files if key not in chunks and key != "zarr.json"]
+    return ArraySurvey(
+        length=array.shape[0],
+        chunk_length=array.chunks[0],
+        item_bytes=array.dtype.itemsize,
+        stored_bytes=sum(files[key] for key in chunks),
+        last_offset=_last_offset(array, group.n_calc) if name.endswith(OFFSETS_SUFFIX) else None,
+        form=sys.intern(json.dumps(_form(array))),
+    )
+
+
+def _is_chunk(key: str, metadata: ArrayMetadata) -> bool:
+    parts = key.split(metadata.key_separator)[bool(metadata.key_prefix) :]
+    if len(parts) != len(metadata.shape) or not all(part.isdecimal() for part in parts):
+        return False
+    index = tuple(map(int, parts))
+    axes = zip(index, metadata.shards or metadata.chunks, metadata.shape, strict=True)
+    return metadata.key(index) == key and all(i * step < length for i, step, length in axes)
+
+
+def _last_offset(array: Array, n_calc: int | None) -> int:
+    where = array.node.tree.label()
+    if array.dtype.kind not in "iu" or len(array.shape) != 1 or not array.shape[0]:
+        cause = f"offsets must be a list of integers, not {array.dtype} of shape {array.shape}"
+        raise DamagedError(where, cause)
+    if n_calc is not None and array.shape[0] != n_calc + 1:
+        cause = f"has {array.shape[0]:,} offsets, where n_calc = {n_calc:,} needs {n_calc + 1:,}"
+        raise DamagedError(where, cause)
+    offsets = array.read()
+    if offsets[0] != 0:
+        raise DamagedError(where, f"the offsets start at {offsets[0]}, not at 0")
+    if (falls := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
+        at = falls[0] + 1
+        cause = f"the offsets fall from {offsets[at - 1]} to {offsets[at]} at entry {at}"
+        raise DamagedError(where, cause)
+    return int(offsets[-1])
+
+
+def _form(array: Array) -> dict[str, Any]:
+    document = array.node.document
+    return {
+        "dtype": array.metadata.data_type,
+        "trailing shape": array.shape[1:],
+        "dimension names": document.get("dimension_names"),
+        "attributes": array.node.attributes,
+        "fill value": document.get("fill_value"),
+        "codecs": list(_unsharded(array.metadata.codecs)),
+    }
+
+
+def _unsharded(codecs: Iterable[Codec]) -> Iterable[dict[str, Any]]:
+    """Shards within shards have chunk shapes that need not divide ours, so they are undone."""
+    for name, configuration in codecs:
+        if name == "sharding_indexed":
+            yield from _unsharded(parse_codecs(configuration["codecs"]))
+        else:
+            yield {"name": name} | ({"configuration": configuration} if configuration else {})

@@ -1,0 +1,167 @@
+"""The plan: which groups go where, what stands in the way, and what is already done."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from runglass.backend import limits
+from runglass.backend.errors import RunglassError
+from runglass.backend.merge.checks import Findings, some
+from runglass.backend.merge.destination import check_destination
+from runglass.backend.merge.group_survey import GroupSurvey
+from runglass.backend.merge.outputs import Copy, MergedGroup, Output
+from runglass.backend.merge.request import MergeRequest
+from runglass.backend.merge.resume import Standing, take_stock
+from runglass.backend.merge.survey import Survey
+from runglass.backend.stores.layout import join
+from runglass.backend.units import format_bytes
+
+
+class Totals(NamedTuple):
+    #: A group's two sides count as one.
+    groups: int
+    files: int
+    size: int
+
+    @classmethod
+    def of(cls, parts: "list[Totals]") -> "Totals":
+        return cls(*(sum(part[i] for part in parts) for i in range(len(cls._fields))))
+
+
+class DatasetPlan(NamedTuple):
+    name: str
+    before: Totals
+    #: Files and bytes are estimates.
+    after: Totals
+
+
+@dataclass
+class Plan:
+    request: MergeRequest
+    survey: Survey
+    findings: Findings
+    datasets: list[DatasetPlan]
+    #: In the order of writing. The root's files come last, so an unfinished store has none.
+    outputs: list[Output]
+    standing: Standing
+    #: None where the file system does not say.
+    free_bytes: int | None = None
+
+    @property
+    def before(self) -> Totals:
+        return Totals.of([dataset.before for dataset in self.datasets] + self._copied())
+
+    @property
+    def after(self) -> Totals:
+        return Totals.of([dataset.after for dataset in self.datasets] + self._copied())
+
+    @property
+    def to_do(self) -> list[Output]:
+        return [output for output in self.outputs if output.path not in self.standing.kept]
+
+    @property
+    def groups_kept(self) -> int:
+        """How many groups an earlier merge has finished on every side."""
+        groups = (output for output in self.to_do if isinstance(output, MergedGroup))
+        sided = self.survey.layout.sides != ("",)
+        return self.after.groups - len({g.path.split("/", sided)[-1] for g in groups})
+
+    @property
+    def needed_bytes(self) -> int:
+        """An outdated output goes as soon as its successor is verified."""
+        replacing = self.standing.record.finished
+        new = sum(output.size for output in self.to_do if output.path not in replacing)
+        return new + max((o.size for o in self.to_do if o.path in replacing), default=0)
+
+    @property
+    def largest_shard_bytes(self) -> int:
+        arrays = (a for o in self.outputs if isinstance(o, MergedGroup) for a in o.arrays)
+        return max((array.shard_length * array.row_bytes for array in arrays), default=0)
+
+    def _copied(self) -> list[Totals]:
+        return [Totals(0, o.files, o.size) for o in self.outputs if isinstance(o, Copy)]
+
+
+def make_plan(survey: Survey, request: MergeRequest, *, locked: bool = False) -> Plan:
+    """Writes nothing. `locked` says that the caller holds the destination's lock."""
+    findings = Findings(list(survey.findings.conflicts), list(survey.findings.notices))
+    datasets, outputs = [], list[Output]()
+    for dataset, sides in survey.groups.items():
+        runs = list(_runs(list(sides.values())[-1], request.group_bytes))
+        # Sources that conflict cannot be laid out, but the number of groups is still known.
+        merged = [] if survey.findings.conflicts else _merged(dataset, sides, runs, request)
+        sources = [group for groups in sides.values() for group in groups]
+        before = _totals(len(survey.layout.names(dataset)), sources)
+        datasets.append(DatasetPlan(dataset, before, _totals(len(runs), merged)))
+        outputs += merged
+        for group in merged:
+            _check_group(group, request.destination, findings)
+    outputs += [Copy(name, listing) for name, listing in survey.travelling.items()]
+    plan = Plan(request, survey, findings, datasets, outputs, Standing.fresh(survey.source))
+    try:
+        check_destination(survey, request.destination, locked=locked)
+        plan.standing = take_stock(survey, outputs, request, findings)
+        _check_space(plan)
+    except RunglassError as error:
+        findings.conflict(error.where, error.cause)
+    return plan
+
+
+def _runs(groups: list[GroupSurvey], group_bytes: float) -> Iterator[slice]:
+    start, size = 0, 0
+    for index, group in enumerate(groups):
+        if index > start and size + group.size > group_bytes:
+            yield slice(start, index)
+            start, size = index, 0
+        size += group.size
+    if groups:
+        yield slice(start, len(groups))
+
+
+def _merged(
+    dataset: str, sides: dict[str, list[GroupSurvey]], runs: list[slice], request: MergeRequest
+) -> list[MergedGroup]:
+    return [
+        MergedGroup(
+            join(side, dataset, f"group_{number:03}.zarr"), groups[run], request.chunks_per_shard
+        )
+        for number, run in enumerate(runs)
+        for side, groups in sides.items()
+    ]
+
+
+def _totals(groups: int, parts: list[GroupSurvey] | list[MergedGroup]) -> Totals:
+    return Totals(groups, sum(part.files for part in parts), sum(part.size for part in parts))
+
+
+def _check_group(group: MergedGroup, destination: Path, findings: Findings) -> None:
+    for array in group.arrays:
+        where = destination / group.path / array.name
+        if array.widened and array.last_offset > np.iinfo(np.int64).max:
+            findings.conflict(where, f"offsets would reach {array.last_offset:,}, past int64")
+        elif array.widened:
+            cause = f"the offsets reach {array.last_offset:,}, which overflows {array.source_type}"
+            lost = f", without {some(array.codecs_lost())}" if array.codecs_lost() else ""
+            findings.notice(where, f"{cause}, so they are widened to int64{lost}")
+        if (size := array.chunk_length * array.row_bytes) > limits.CHUNK_BYTES:
+            limit = format_bytes(limits.CHUNK_BYTES)
+            cause = f"a chunk would be {format_bytes(size)}, over the limit of {limit}"
+            findings.conflict(where, cause)
+
+
+def _check_space(plan: Plan) -> None:
+    destination = plan.request.destination
+    try:
+        usage = shutil.disk_usage(
+            next(p for p in (destination, *destination.parents) if p.exists())
+        )
+    except (OSError, StopIteration):
+        return
+    plan.free_bytes = usage.free if usage.total else None
+    if usage.total and plan.needed_bytes > usage.free:
+        sizes = f"about {format_bytes(plan.needed_bytes)}, and {format_bytes(usage.free)} is free"
+        plan.findings.conflict(destination, f"there is not enough space: the merge needs {sizes}")

@@ -1,0 +1,37 @@
+"""What the user asks of a merge."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+GROUP_BYTES = 32e9
+CHUNKS_PER_SHARD = 64
+
+
+def usable_cores() -> int:
+    """A batch system may allow fewer cores than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class MergeRequest:
+    #: Both are absolute, since workers have working folders of their own.
+    source: Path
+    destination: Path
+    group_bytes: float = GROUP_BYTES
+    chunks_per_shard: int = CHUNKS_PER_SHARD
+    #: Empty for all.
+    datasets: tuple[str, ...] = ()
+    #: Replace outputs of an earlier merge even where that could lose something.
+    overwrite: bool = False
+    workers: int = field(default_factory=usable_cores)
+    #: A Dask scheduler's address, or empty for local processes.
+    scheduler: str = ""
+
+
+def parse_datasets(text: str) -> tuple[str, ...]:
+    """From a comma list."""
+    names = (name.strip().strip("/") for name in text.split(","))
+    return tuple(filter(None, names))
