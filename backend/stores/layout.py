@@ -1,6 +1,7 @@
 """Where a sharded store keeps its groups: `<side>/<dataset>/<name>.zarr`."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from runglass.backend.progress import Progress
 SIDES = ("p1", "p2")
 #: A folder that holds one of these is a Zarr group or array.
 METADATA_FILES = ("zarr.json", ".zgroup", ".zarray")
+#: A file or a folder on the way to a chunk.
+CHUNK_KEY_PART = re.compile(r"(c|\d+)(\.\d+)*")
 _CODE_FOLDER = "code"
 
 

@@ -1,25 +1,159 @@
 """A Zarr store, opened for reading."""
 
+import itertools
+import math
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from runglass.backend.files import Tree
+from runglass.backend.arrays import Array, Selection, extract_array, read_node, verify_array
+from runglass.backend.bundle import verify_manifest
+from runglass.backend.errors import RequestError, RunglassError
+from runglass.backend.files import Tree, ZipTree
+from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 from runglass.backend.source import Source
+from runglass.backend.stores.calculations import Calculations, Group, read_groups
+from runglass.backend.stores.consistency import check_calculations
+from runglass.backend.stores.details import array_facts
+from runglass.backend.stores.items import Item, Kind, child_names, read_item, walk_items
+from runglass.backend.stores.layout import Layout, find_layout, has_metadata, sides_of
+from runglass.backend.stores.overview import count_datasets, disk_usage
+from runglass.backend.stores.ragged import GroupArrays
+from runglass.backend.stores.values import ChunkCache, Values
+
+_ITEMS_SEARCHED = 200
+_ARRAYS_SUGGESTED = 5
 
 
 class StoreSource(Source):
+    """Opening reads the root and `first`, the first group or array found. The rest is lazy."""
+
     kind = "store"
 
-    def __init__(self, tree: Tree, path: Path) -> None:
+    def __init__(self, tree: Tree, path: Path, first: Tree) -> None:
         super().__init__(path.name, path)
         self.tree = tree
+        #: Whether it is a sharded or a merged store, or a part of one.
+        self.has_calculations = _has_calculations(tree, first)
+        self.root = self.item("")
+        self._chunks = ChunkCache()
+
+    @property
+    def origin(self) -> Path:
+        """What no output may touch."""
+        return self.tree.archive.path if isinstance(self.tree, ZipTree) else self.tree.path
+
+    def item(self, path: str) -> Item:
+        return read_item(self.tree, path, self.problems)
+
+    def children(self, path: str) -> list[str]:
+        return child_names(self.tree.child(path))
+
+    def first_array(self, progress: Progress) -> str | None:
+        """The path of an array to show at first: the largest of the first few."""
+        sizes = {}
+        for item in itertools.islice(walk_items(self.tree, self.problems), _ITEMS_SEARCHED):
+            progress.check()
+            if item.array:
+                sizes[item.path] = (item.array.dtype.kind in "iuf", math.prod(item.array.shape))
+        return max(sizes, key=sizes.__getitem__, default=None)
+
+    def values(self, array: Array, rows: range | int | None = None) -> Values:
+        """For views: chunks are cached, and corrupt ones are listed and marked."""
+        return Values(array, rows, self._chunks, self.problems)
+
+    def layout(self, progress: Progress) -> Layout:
+        if has_metadata(self.tree):
+            return Layout({"": {"": [""]}})
+        return find_layout(self.tree, progress)
+
+    def calculations(self, layout: Layout, progress: Progress) -> Calculations:
+        return Calculations(list(read_groups(self.tree, layout, self.problems, progress)))
+
+    def arrays_of(self, layout: Layout, group: Group) -> GroupArrays:
+        return GroupArrays(self.tree, layout, group, self.problems)
 
     def info(self, progress: Progress) -> dict[str, Any]:
-        raise NotImplementedError
+        facts: dict[str, Any] = {"layout": self.root.kind.value}
+        if self.root.node:
+            facts["zarr_format"] = self.root.node.zarr_format
+        if self.root.array:
+            facts |= array_facts(self.root.array)
+        progress.begin("Reading metadata", unit="items")
+        kinds: Counter[Kind] = Counter()
+        for item in walk_items(self.tree, self.problems):
+            kinds[item.kind if item.is_branch else Kind.ARRAY] += 1
+            progress.advance()
+        facts |= {"groups": kinds[Kind.GROUP], "arrays": kinds[Kind.ARRAY]}
+        with self.problems.recording():
+            if self.has_calculations:
+                facts |= self._calculation_facts(progress)
+            usage = disk_usage(self.tree, progress)
+            facts |= {"files": usage.files, "bytes": usage.nbytes}
+        return {**facts, "attributes": self.root.node.attributes} if self.root.node else facts
 
     def verify(self, progress: Progress) -> None:
-        raise NotImplementedError
+        verify_manifest(self.tree, self.problems, progress)
+        progress.begin("Decoding", unit="chunks")
+        for item in walk_items(self.tree, self.problems):
+            progress.check()
+            if item.array:
+                with self.problems.recording():
+                    verify_array(item.array, self.problems, progress)
+        if self.has_calculations:
+            check_calculations(self.tree, self.layout(progress), self.problems, progress)
+
+    def extract(
+        self,
+        item: str | None,
+        selection: Selection,
+        output: Path,
+        progress: Progress,
+        *,
+        overwrite: bool = False,
+    ) -> None:
+        array = self._require_array((item or "").replace("\\", "/").strip("/"))
+        extract_array(
+            array, selection, output, progress, overwrite=overwrite, sources=[self.origin]
+        )
 
     def close(self) -> None:
+        self._chunks.clear()
         self.tree.close()
+
+    def _require_array(self, path: str) -> Array:
+        tree = self.tree.child(path)
+        node = read_node(tree)
+        if node and node.is_array:
+            return Array(node)
+        exists = tree.is_dir()
+        items = walk_items(self.tree, Problems(), path if exists else "")
+        arrays = [item.path for item in itertools.islice(items, _ITEMS_SEARCHED) if item.array]
+        cause = "is not an array" if exists else "is not in the store"
+        if arrays:
+            cause += f"; name an array, such as {', '.join(arrays[:_ARRAYS_SUGGESTED])}"
+        raise RequestError(tree.path, cause)
+
+    def _calculation_facts(self, progress: Progress) -> dict[str, Any]:
+        layout = self.layout(progress)
+        calculations = self.calculations(layout, progress)
+        datasets = count_datasets(layout, calculations)
+        is_merged = any(group.merged_from for group in calculations.groups)
+        return {
+            "layout": "merged" if is_merged else "sharded",
+            "sides": list(filter(None, layout.sides)),
+            "datasets": [dataset.name for dataset in datasets],
+            "groups": sum(dataset.groups for dataset in datasets),
+            "calculations": len(calculations),
+        }
+
+
+def _has_calculations(root: Tree, first: Tree) -> bool:
+    try:
+        node = read_node(first)
+    except RunglassError:
+        return bool(sides_of(root))
+    if node and node.is_array and first is not root and sides_of(root):
+        return (first.parent() or first).path.suffix == ".zarr"  # a group that lost its metadata
+    return node is not None and not node.is_array and "calc_id" in node.attributes

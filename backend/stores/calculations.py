@@ -1,0 +1,147 @@
+"""The calculations of a sharded or merged store, as one table across its groups."""
+
+import bisect
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.arrays import Node, read_node
+from runglass.backend.errors import DamagedError
+from runglass.backend.files import Tree
+from runglass.backend.problems import Problems
+from runglass.backend.progress import Progress
+from runglass.backend.stores.layout import Layout, join
+
+#: The attributes with one entry for each calculation.
+LISTS = ("calc_id", "rel_path", "hftyp")
+_SEPARATORS = re.compile("[\n\t]")
+
+
+class Calculation(NamedTuple):
+    calc_id: str
+    dataset: str
+    group: str
+    #: Within its group.
+    row: int
+    hftyp: str
+    rel_path: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """One group's rows. They are kept as one text, since a store can have millions."""
+
+    dataset: str
+    name: str
+    #: A line for each calculation, with a tab between its entries of `LISTS`.
+    text: str
+    #: Where each line starts, and where one more would.
+    starts: NDArray[np.int64]
+    merged_from: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def calculation(self, row: int) -> Calculation:
+        line = self.text[self.starts[row] : self.starts[row + 1] - 1]
+        calc_id, rel_path, hftyp = line.split("\t")
+        return Calculation(calc_id, self.dataset, self.name, row, hftyp, rel_path)
+
+    def matching(self, words: list[str]) -> NDArray[np.int64]:
+        place = join(self.dataset, self.name).casefold()
+        wanted = [word for word in words if word not in place]
+        text = self.text.casefold() if wanted else ""
+        if not all(word in text for word in wanted):
+            return np.empty(0, np.int64)
+        rows, lines = list(range(len(self))), text.split("\n")
+        for word in wanted:
+            rows = [row for row in rows if word in lines[row]]
+        return np.array(rows, np.int64)
+
+
+class Calculations:
+    """Datasets and groups in name order, as a merge would join them."""
+
+    def __init__(self, groups: list[Group]) -> None:
+        self.groups = groups
+        self._starts = [0, *itertools.accumulate(map(len, groups))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, position: int) -> Calculation:
+        number = bisect.bisect_right(self._starts, position) - 1
+        return self.groups[number].calculation(position - self._starts[number])
+
+    def group_at(self, position: int) -> Group:
+        return self.groups[bisect.bisect_right(self._starts, position) - 1]
+
+    def search(self, query: str, progress: Progress) -> NDArray[np.int64]:
+        """The positions of those that have every word of `query`, in any column and any case."""
+        words, found = query.casefold().split(), [np.empty(0, np.int64)]
+        for start, group in zip(self._starts, self.groups, strict=False):
+            progress.check()
+            found.append(group.matching(words) + start)
+        return np.concatenate(found)
+
+
+def read_groups(
+    tree: Tree, layout: Layout, problems: Problems, progress: Progress
+) -> Iterator[Group]:
+    """Each from the first side that has it intact. Groups that a side lacks are problems."""
+    names = {dataset: layout.names(dataset) for dataset in layout.datasets}
+    progress.begin("Reading groups", sum(map(len, names.values())), "groups")
+    for dataset in names:
+        present = {side: set(layout.groups[side].get(dataset, ())) for side in layout.sides}
+        for name in names[dataset]:
+            group = None
+            for side in layout.sides:
+                folder = tree.child(join(side, dataset, name))
+                if name not in present[side]:
+                    problems.add(folder.path, "is missing, although the other side has this group")
+                elif group is None:
+                    with problems.recording():
+                        group = _group(require_group(folder), dataset, name, problems)
+            progress.advance()
+            if group is not None:
+                yield group
+
+
+def require_group(tree: Tree) -> Node:
+    node = read_node(tree)
+    if node is None or node.is_array:
+        raise DamagedError(tree.path, "has no group metadata")
+    return node
+
+
+def listed_rows(node: Node, problems: Problems) -> list[list[Any]]:
+    """The group's `LISTS`, all of one length. Entries that are missing are blank."""
+    stated = node.attributes.get("n_calc")
+    lists = [value if isinstance(value := node.attributes.get(key), list) else [] for key in LISTS]
+    if type(stated) is not int:
+        problems.add(node.tree.path, "the attribute n_calc is missing, or is no whole number")
+    count = len(lists[0]) or max(map(len, lists))
+    for key, entries in zip(LISTS, lists, strict=True):
+        if type(stated) is int and len(entries) != stated:
+            cause = f"n_calc is {stated:,}, but the list {key} has {len(entries):,} entries"
+            problems.add(node.tree.path, cause)
+    return [entries[:count] + [""] * (count - len(entries)) for entries in lists]
+
+
+def _group(node: Node, dataset: str, name: str, problems: Problems) -> Group:
+    rows = zip(*listed_rows(node, problems), strict=True)
+    lines = [f"{first}\t{second}\t{third}" for first, second, third in rows]
+    text = "\n".join(lines)
+    if text.count("\t") != 2 * len(lines) or text.count("\n") >= max(1, len(lines)):
+        rows = zip(*listed_rows(node, problems), strict=True)
+        lines = ["\t".join(_SEPARATORS.sub(" ", str(cell)) for cell in row) for row in rows]
+        text = "\n".join(lines)
+    starts = np.cumsum([0, *(len(line) + 1 for line in lines)], dtype=np.int64)
+    sources = node.attributes.get("merged_from")
+    merged_from = tuple(map(str, sources)) if isinstance(sources, list) else ()
+    return Group(dataset, name, text, starts, merged_from)

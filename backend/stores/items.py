@@ -1,0 +1,126 @@
+"""The rows of a store's tree. Each is read on its own, so one bad child spoils no other."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from runglass.backend import limits
+from runglass.backend.arrays import Array, Node, read_node
+from runglass.backend.errors import DamagedError, LimitError, RunglassError
+from runglass.backend.files import Tree
+from runglass.backend.problems import Problems
+from runglass.backend.stores.layout import CHUNK_KEY_PART, has_metadata, identity, join
+from runglass.backend.units import format_count
+
+
+class Kind(Enum):
+    FOLDER = "folder"
+    GROUP = "group"
+    ARRAY = "array"
+    UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True)
+class Item:
+    #: Within the store. The root's is empty.
+    path: str
+    kind: Kind
+    #: In a line: an array's shape and type, or why it cannot be read.
+    summary: str = ""
+    #: Whether to look for children. A group with damaged metadata may have intact ones.
+    is_branch: bool = True
+    node: Node | None = None
+    array: Array | None = None
+
+
+def read_item(root: Tree, path: str, problems: Problems) -> Item:
+    """What cannot be read is listed in `problems`, and comes back as an unreadable item."""
+    tree, node = root.child(path), None
+    try:
+        node = read_node(tree)
+        if node is None:
+            _require_no_stray_chunks(tree)
+            return Item(path, Kind.FOLDER)
+        if not node.is_array:
+            count = node.attributes.get("n_calc")
+            summary = format_count(count, "calculation") if type(count) is int else ""
+            return Item(path, Kind.GROUP, summary, node=node)
+        array = Array(node)
+    except RunglassError as error:
+        problems.record(error)
+        is_branch = node is None and not _holds_chunks(tree)
+        return Item(path, Kind.UNREADABLE, error.cause, is_branch, node)
+    summary = f"{format_shape(array.shape)}  {type_name(array.dtype)}"
+    return Item(path, Kind.ARRAY, summary, False, node, array)
+
+
+def child_names(tree: Tree) -> list[str]:
+    """In an order where `run2` comes before `run10`."""
+    if not tree.is_dir():
+        raise DamagedError(tree.path, "the folder is not there any more")
+    names = [name for name, is_dir in tree.entries() if is_dir and not name.startswith(".")]
+    return sorted(names, key=_natural_key)
+
+
+def walk_items(
+    root: Tree, problems: Problems, path: str = "", above: tuple[str, ...] = ()
+) -> Iterator[Item]:
+    """The item at `path` and all below it, parents first. Link loops are not followed."""
+    item = read_item(root, path, problems)
+    if not item.is_branch:
+        yield item
+        return
+    tree = root.child(path)
+    here = identity(tree)
+    if here in above:
+        return
+    yield item
+    with problems.recording():
+        if len(above) > limits.FOLDER_DEPTH:
+            raise LimitError(tree.path, f"folders are nested over {limits.FOLDER_DEPTH} deep")
+        for name in child_names(tree):
+            yield from walk_items(root, problems, join(path, name), (*above, here))
+
+
+def format_shape(shape: tuple[int, ...]) -> str:
+    return " × ".join(f"{length:,}" for length in shape) or "scalar"
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    match dtype.kind:
+        case "T":
+            return "string"
+        case "O":
+            return "bytes"
+        case "U":
+            return f"string[{dtype.itemsize // 4}]"
+        case "S":
+            return f"bytes[{dtype.itemsize}]"
+    return str(dtype)
+
+
+def _natural_key(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name).casefold()
+
+
+def _holds_chunks(tree: Tree) -> bool:
+    try:
+        files = [name for name, is_dir in tree.entries() if not is_dir]
+        in_c = [] if has_metadata(tree, "c") else [name for name, _ in tree.child("c").entries()]
+    except RunglassError:
+        return False
+    return any(map(CHUNK_KEY_PART.fullmatch, files)) or any(map(str.isdecimal, in_c))
+
+
+def _require_no_stray_chunks(tree: Tree) -> None:
+    """Elsewhere than in a group, files named like chunks can be anything."""
+    if not tree.is_dir():
+        raise DamagedError(tree.path, "the folder is not there any more")
+    parent = tree.parent()
+    in_group = tree.path.suffix == ".zarr" or (parent is not None and has_metadata(parent))
+    if in_group and _holds_chunks(tree):
+        raise DamagedError(tree.path, "has chunks, but the array's metadata is missing")

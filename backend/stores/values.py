@@ -1,0 +1,156 @@
+"""An array, or one calculation's rows of it, as views read it."""
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.arrays import Array, Selection
+from runglass.backend.arrays.array import ChunkIndex
+from runglass.backend.arrays.selection import selected_ranges, spans
+from runglass.backend.arrays.tiles import as_slice
+from runglass.backend.cache import ByteCache
+from runglass.backend.errors import DamagedError
+from runglass.backend.problems import Problems
+from runglass.backend.progress import Progress
+
+#: The ways to draw a complex number.
+COMPLEX_PARTS = {"magnitude": np.abs, "real": np.real, "imaginary": np.imag, "phase": np.angle}
+#: Opening a file costs about as much as decoding this many bytes.
+_LEAST_CHUNK_COST = 48_000
+
+
+class _Cached(NamedTuple):
+    values: NDArray[Any] | None
+
+    @property
+    def nbytes(self) -> int:
+        if self.values is None:
+            return 500
+        texts = sum(map(len, self.values.flat)) if self.values.dtype.hasobject else 0
+        return 500 + self.values.nbytes + texts
+
+
+ChunkCache = ByteCache[tuple[str, ChunkIndex], _Cached]
+
+
+class Block(NamedTuple):
+    values: NDArray[Any]
+    #: True where the chunk is corrupt, and the value means nothing. None if none is.
+    corrupt: NDArray[np.bool_] | None
+
+
+class Values:
+    """`rows` narrows the first axis, and a whole number takes it away.
+
+    Corrupt chunks are listed in `problems`.
+    """
+
+    def __init__(
+        self, array: Array, rows: range | int | None, cache: ChunkCache, problems: Problems
+    ) -> None:
+        self.array, self.dtype = array, array.dtype
+        self._cache, self._problems = cache, problems
+        self._where = array.node.tree.label()
+        self._fixed = (rows,) if isinstance(rows, int) else ()
+        ranges = [range(length) for length in array.shape]
+        if isinstance(rows, range):
+            ranges[0] = rows
+        dropped = len(self._fixed)
+        #: The array's own indices along each of our axes.
+        self.ranges = ranges[dropped:]
+        self.shape = tuple(map(len, self.ranges))
+        self.size = math.prod(self.shape)
+        self.chunks = array.chunks[dropped:]
+        self.names = _distinct(array.metadata.dimension_names)[dropped:]
+        #: The work of reading one chunk, in bytes.
+        self.chunk_cost = max(_LEAST_CHUNK_COST, math.prod(array.chunks) * array.dtype.itemsize)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether `as_numbers` takes it."""
+        return self.dtype.kind in "biufcMm"
+
+    def in_array(self, selection: Selection) -> Selection:
+        """The same selection in the array's own indices."""
+        moved = [indices[part] for indices, part in zip(self.ranges, selection, strict=False)]
+        moved += self.ranges[len(selection) :]
+        return (*self._fixed, *(as_slice(p) if isinstance(p, range) else p for p in moved))
+
+    def read(self, selection: Selection, progress: Progress) -> NDArray[Any]:
+        """Raises for a corrupt chunk."""
+        return self.array.read(self.in_array(selection), progress, self._chunk)
+
+    def read_intact(self, selection: Selection, progress: Progress) -> Block:
+        """For rising selections. What is corrupt is marked, so that the rest still shows."""
+        corrupt: set[ChunkIndex] = set()
+
+        def chunk(index: ChunkIndex) -> NDArray[Any] | None:
+            try:
+                return self._chunk(index)
+            except DamagedError as error:
+                if not self.array.node.tree.is_dir():
+                    raise
+                self._problems.record(error)
+                corrupt.add(index)
+                return None
+
+        selection = self.in_array(selection)
+        values = self.array.read(selection, progress, chunk)
+        mask = self._mask(selection, corrupt).reshape(values.shape) if corrupt else None
+        return Block(values, mask)
+
+    def chunks_touched(self, axis: int, indices: range) -> int:
+        """How many chunks along an axis hold some of `indices`."""
+        own, length = self.ranges[axis][as_slice(indices)], self.chunks[axis]
+        return min(len(own), own[-1] // length - own[0] // length + 1) if own else 0
+
+    def _chunk(self, index: ChunkIndex) -> NDArray[Any] | None:
+        load = functools.partial(self.array.chunk, index)
+        return self._cache.fetch((self._where, index), lambda: _Cached(load())).values
+
+    def _mask(self, selection: Selection, corrupt: set[ChunkIndex]) -> NDArray[np.bool_]:
+        ranges = selected_ranges(selection, self.array.shape, self._where)
+        mask = np.zeros([len(indices) for indices in ranges], bool)
+        for parts in itertools.product(*map(spans, ranges, self.array.chunks)):
+            if tuple(part.chunk for part in parts) in corrupt:
+                mask[tuple(part.put for part in parts)] = True
+        return mask
+
+
+def as_numbers(values: NDArray[Any], part: str = "magnitude") -> NDArray[Any]:
+    """Real numbers to plot. Dates count their own unit from 1970, and NaT is NaN."""
+    if values.dtype.kind == "c":
+        with np.errstate(all="ignore"):
+            return np.asarray(COMPLEX_PARTS[part](values))
+    if values.dtype.kind in "Mm":
+        return np.where(np.isnat(values), np.nan, values.astype(np.int64))
+    return values
+
+
+def unit_of(dtype: np.dtype[Any], part: str = "magnitude") -> str:
+    """What `as_numbers` gives."""
+    if dtype.kind in "Mm":
+        unit, count = np.datetime_data(dtype)
+        return f"{count if count > 1 else ''}{unit}" + " since 1970" * (dtype.kind == "M")
+    return part if dtype.kind == "c" else "value"
+
+
+def exact_text(value: Any) -> str:
+    """The shortest text that gives back the stored value."""
+    if isinstance(value, bytes):
+        return repr(bytes(value))[2:-1]
+    try:
+        return str(value)
+    except (ValueError, OverflowError, SystemError):  # such as a date without a unit
+        return "(not a valid value)"
+
+
+def _distinct(names: tuple[str | None, ...]) -> tuple[str, ...]:
+    return tuple(
+        f"axis {axis}" if not name else name if names.count(name) == 1 else f"{name} (axis {axis})"
+        for axis, name in enumerate(names)
+    )
