@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from runglass.backend.errors import DamagedError, RequestError
 from runglass.backend.progress import Progress
 from runglass.backend.weights.blocks import for_each_run, runs_of
+from runglass.backend.weights.dtypes import as_float32
 from runglass.backend.weights.fragments import (
     DETAIL_HEAD,
     LAYOUT_HEAD,
@@ -17,6 +18,8 @@ from runglass.backend.weights.fragments import (
     parse_layout,
 )
 from runglass.backend.weights.transform import Matrix, transform
+
+_SPAN_BYTES = 512
 
 
 class FragmentInfo(NamedTuple):
@@ -65,7 +68,7 @@ class Coefficients:
 
     def _scatter(self, rows: slice, block: Matrix) -> None:
         first, places = self._bitmap.set_within(rows.start * self.layout.width, block.size)
-        block.reshape(-1)[places] = self._values[first : first + len(places)].astype(np.float32)
+        block.reshape(-1)[places] = as_float32(self._values[first : first + len(places)])
 
     def _take_values(self, fragment: Fragment) -> int:
         layout = self.layout
@@ -98,7 +101,7 @@ class Coefficients:
             raise DamagedError(self._where, f"fragment {number} has {counts}")
         return int(count)
 
-    def _read_places(self, data: bytearray) -> "_Bitmap":
+    def _read_places(self, data: bytes) -> "_Bitmap":
         layout = self.layout
         size = layout.height * layout.width
         if layout.version == 1:
@@ -114,7 +117,7 @@ class Coefficients:
             raise DamagedError(self._where, "its bitmap has bits set outside the tensor")
         return bitmap
 
-    def _bitmap_from_positions(self, data: bytearray) -> NDArray[np.uint8]:
+    def _bitmap_from_positions(self, data: bytes) -> NDArray[np.uint8]:
         """V1 lists positions in any order. With its values sorted, it is a later layout."""
         layout = self.layout
         positions = np.frombuffer(data, "<u4", layout.retained, len(data) - 4 * layout.retained)
@@ -130,18 +133,19 @@ class _Bitmap:
     """Knows how many bits are set before any place, so that blocks can be filled in any order."""
 
     def __init__(self, packed: NDArray[np.uint8]) -> None:
-        self._bytes = np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)])
-        words = np.bitwise_count(self._bytes.view(np.uint64))
-        self._before_word = np.zeros(len(words) + 1, np.int64)
-        np.cumsum(words, out=self._before_word[1:])
-        self.count = int(self._before_word[-1])
+        self._bytes = packed
+        spans = np.concatenate([packed, np.zeros(-len(packed) % _SPAN_BYTES, np.uint8)])
+        counts = np.bitwise_count(spans.view(np.uint64)).reshape(-1, _SPAN_BYTES // 8)
+        self._before_span = np.concatenate([[0], counts.sum(axis=1, dtype=np.int32).cumsum()])
+        self.count = int(self._before_span[-1])
 
     def set_within(self, start: int, length: int) -> tuple[int, NDArray[np.intp]]:
         """How many bits are set before `start`, and the places from there of those that follow."""
-        word, skipped = divmod(start, 64)
-        bits = np.unpackbits(self._bytes[8 * word :], count=skipped + length, bitorder="little")
-        before = int(self._before_word[word]) + int(np.count_nonzero(bits[:skipped]))
-        return before, np.flatnonzero(bits[skipped:].view(bool))
+        span, skipped = divmod(start, 8 * _SPAN_BYTES)
+        packed = self._bytes[span * _SPAN_BYTES :]
+        bits = np.unpackbits(packed, count=skipped + length, bitorder="little").view(bool)
+        before = int(self._before_span[span]) + int(np.count_nonzero(bits[:skipped]))
+        return before, np.flatnonzero(bits[skipped:])
 
 
 def describe_fragments(

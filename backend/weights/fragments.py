@@ -65,7 +65,7 @@ class Fragment(NamedTuple):
     checksum: int
     #: Whether `data` matches the checksum.
     intact: bool
-    data: bytearray
+    data: bytes
 
 
 class _Stream:
@@ -120,12 +120,13 @@ def read_fragments(
     for number, checksum, length in _heads(stream, count, shape, where):
         if number in fragments:
             raise DamagedError(where, f"has fragment {number} twice")
-        data = bytearray(stream.take(min(length, _PIECE_BYTES)))
-        if len(data) < length:  # a long fragment has to justify its length before it is read
-            _check_length(number, data, length, shape, where)
-        while len(data) < length:
-            progress.check()
-            data += stream.take(min(length - len(data), _PIECE_BYTES))
+        pieces = [stream.take(min(length, _PIECE_BYTES))]
+        if length > _PIECE_BYTES:  # a long fragment has to justify its length before it is read
+            _check_length(number, pieces[0], length, shape, where)
+        for done in range(_PIECE_BYTES, length, _PIECE_BYTES):
+            pieces.append(stream.take(min(_PIECE_BYTES, length - done)))
+        data = b"".join(pieces)
+        progress.check()
         intact = xxhash.xxh3_64_intdigest(data) == checksum
         fragments[number] = Fragment(number, checksum, intact, data)
     if stream.take_at_most(1):
@@ -138,9 +139,7 @@ def no_first_fragment(where: str) -> DamagedError:
     return DamagedError(where, "lacks fragment 0, which says where the values belong")
 
 
-def parse_layout(
-    head: bytes | bytearray, length: int, shape: tuple[int, int], where: str
-) -> Layout:
+def parse_layout(head: bytes, length: int, shape: tuple[int, int], where: str) -> Layout:
     """`head` is the start of fragment 0, and `length` that of the whole fragment."""
     version = {MAGIC_V3: 3, MAGIC_V2: 2}.get(int.from_bytes(head[:4], "little"), 1)
     if len(head) < (_V1_HEAD if version == 1 else LAYOUT_HEAD).size:
@@ -178,7 +177,7 @@ def _heads(
 
 
 def _check_length(
-    number: int, head: bytearray, length: int, shape: tuple[int, int], where: str
+    number: int, head: bytes, length: int, shape: tuple[int, int], where: str
 ) -> None:
     if number == 0:
         parse_layout(head, length, shape, where)

@@ -43,8 +43,15 @@ class TensorInfo:
 
     @property
     def original_bytes(self) -> int:
-        """The size when loaded. HCT does not record the original type, so float32 is taken."""
+        """The size uncompressed. HCT does not record the original type, so float32 is taken."""
         return 4 * self.parameters if self.compressed else self.stored_bytes
+
+    @property
+    def loaded_bytes(self) -> int:
+        """The memory that the loaded tensor takes: none, if it cannot be loaded."""
+        if self.fault or not dtypes.is_readable(self.dtype):
+            return 0
+        return self.parameters * dtypes.loaded_type(self.dtype).itemsize
 
     @property
     def ratio(self) -> float:

@@ -51,22 +51,25 @@ class TensorReader:
         if info.compressed:
             with self._decoding():
                 return self.coefficients(progress, first).decode(progress).reshape(info.shape)
-        dtype = self._numpy_type()
-        with needing_memory(self.where, info.stored_bytes):
-            data = np.empty(info.stored_bytes, np.uint8)
-        done = 0
-        for block in self.stored_blocks():
-            progress.check()
-            data[done : done + len(block)] = np.frombuffer(block, np.uint8)
-            done += len(block)
-        return data.view(dtype).reshape(info.shape)
+        self._require_readable()
+        with needing_memory(self.where, info.loaded_bytes):
+            values = np.empty(info.parameters, dtypes.loaded_type(info.dtype))
+            done = 0
+            for block in self.value_blocks(progress):
+                progress.check()
+                values[done : done + len(block)] = block
+                done += len(block)
+        return values.reshape(info.shape)
 
     def map(self) -> NDArray[Any]:
         info = self.info
         if info.compressed:
             raise RequestError(self.where, "is compressed, so it has to be loaded")
-        values = np.frombuffer(self._file.map(), self._numpy_type(), info.parameters, info.offset)
-        return values.reshape(info.shape)
+        self._require_readable()
+        dtype = dtypes.stored_type(info.dtype)
+        return np.frombuffer(self._file.map(), dtype, info.parameters, info.offset).reshape(
+            info.shape
+        )
 
     def stored_blocks(self) -> Iterator[bytes]:
         return self._file.blocks(self.info.offset, self.info.stored_bytes)
@@ -75,9 +78,13 @@ class TensorReader:
         """The values as flat blocks. An ordinary tensor is never in memory whole."""
         if self.info.compressed:
             return flat_blocks(self.load(progress))
-        dtype = self._numpy_type()
-        pieces = (np.frombuffer(piece, dtype) for piece in self.stored_blocks())
-        return (block for piece in pieces for block in flat_blocks(piece))
+        self._require_readable()
+        dtype = self.info.dtype
+        return (
+            dtypes.from_stored(block, dtype)
+            for piece in self.stored_blocks()
+            for block in flat_blocks(np.frombuffer(piece, dtypes.stored_type(dtype)))
+        )
 
     def selected_blocks(
         self, selection: tuple[int | slice, ...], progress: Progress
@@ -115,12 +122,11 @@ class TensorReader:
         return read_fragments(self.stored_blocks(), self._matrix_shape, self.where, progress)
 
     def _decoding(self) -> AbstractContextManager[None]:
-        return needing_memory(self.where, _DECODING_OVERHEAD * self.info.original_bytes)
+        return needing_memory(self.where, _DECODING_OVERHEAD * self.info.loaded_bytes)
 
-    def _numpy_type(self) -> np.dtype[Any]:
+    def _require_readable(self) -> None:
         if not dtypes.is_readable(self.info.dtype):
             raise UnsupportedError(self.where, f"values of type {self.info.dtype} cannot be shown")
-        return dtypes.numpy_type(self.info.dtype)
 
     def _note_if_incomplete(self, present: int, retained: int) -> None:
         if present < retained:

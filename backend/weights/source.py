@@ -47,6 +47,8 @@ class Weights(Source):
         self.original_bytes = sum(tensor.original_bytes for tensor in self.tensors.values())
         self.ratio = ratio_of(self.original_bytes, self.stored_bytes)
         self.compressed = any(tensor.compressed for tensor in self.tensors.values())
+        #: Whether a tensor is known to be unreadable or absent. An incomplete one is neither.
+        self.damaged = bool(self._catalogue.gaps) or any(t.fault for t in self.tensors.values())
         names = [*self._catalogue.files, *([index[0]] if index else [])]
         #: What no output may replace.
         self.input_paths = (
@@ -61,7 +63,7 @@ class Weights(Source):
         cached: bool = True,
         progress: Progress | None = None,
     ) -> NDArray[Any]:
-        """One tensor: float32 if it is compressed, and then from its first `fragments` if given.
+        """One tensor. HCT, BF16 and FP8 come as float32, and HCT from its first `fragments`.
 
         A cached array is shared, and so read-only.
         """
@@ -79,21 +81,21 @@ class Weights(Source):
     ) -> dict[str, NDArray[Any]]:
         """The tensors whose names start with `prefix`."""
         chosen = [tensor for tensor in self.tensors.values() if tensor.name.startswith(prefix)]
-        size = sum(tensor.original_bytes for tensor in chosen if not tensor.fault)
-        limits.require_memory(self.path, size)
+        limits.require_memory(self.path, sum(tensor.loaded_bytes for tensor in chosen))
         progress = progress or Progress()
-        progress.begin("Loading", size, "B")
+        progress.begin("Loading", len(chosen), "tensors")
         loaded = {}
         for tensor in chosen:
             loaded[tensor.name] = self.load(tensor.name, cached=cached, progress=progress)
-            progress.advance(tensor.original_bytes)
+            progress.advance()
         return loaded
 
     def map(self, name: str) -> NDArray[Any]:
         """An ordinary tensor, memory-mapped and read-only: nothing is read until it is touched.
 
-        Touching a mapping ends the process once its file has been cut short, so Runglass's own
-        views and jobs use `load`, which fails with an error instead.
+        BF16 and FP8 come as their bits, in unsigned integers. Touching a mapping ends the process
+        once its file has been cut short, so Runglass's own views and jobs use `load`, which fails
+        with an error instead.
         """
         with self.reading(name) as reader:
             return reader.map()
@@ -123,6 +125,7 @@ class Weights(Source):
             yield TensorReader(tensor, self._catalogue.files[tensor.file], self.problems)
         except (DamagedError, LimitError) as error:
             self.problems.record(error)
+            self.damaged = True
             raise
 
     def require_whole(self) -> None:
@@ -186,13 +189,12 @@ class Weights(Source):
         *,
         overwrite: bool = False,
     ) -> None:
-        """`.npy` has no BF16 or FP8, so those are widened to float32, which is exact."""
         if item is None and len(self.tensors) != 1:
             count = format_count(len(self.tensors), "tensor")
             raise RequestError(self.path, f"holds {count}; name the one to extract")
         with self.reading(next(iter(self.tensors)) if item is None else item) as reader:
             shape, blocks = reader.selected_blocks(selection, progress)
-            dtype = dtypes.portable_type(reader.info.dtype)
+            dtype = dtypes.loaded_type(reader.info.dtype)
             write_npy(
                 output,
                 shape,

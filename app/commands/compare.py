@@ -1,0 +1,63 @@
+"""Measure, tensor by tensor and worst first, how far two weight files differ.
+
+A is taken as the original, unless it alone is compressed.
+"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from runglass.app.terminal import add_json, print_json, print_table, report, say
+from runglass.backend.progress import Progress
+from runglass.backend.units import format_number
+from runglass.backend.weights import Comparison, Difference, Weights, compare, open_weights
+from runglass.backend.weights.comparison import original_first
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("first", type=Path, metavar="A", help="a file, or a model's folder")
+    parser.add_argument("second", type=Path, metavar="B")
+    add_json(parser)
+
+
+def run(options: argparse.Namespace, progress: Progress) -> int:
+    """Differences are the result, not a failure. Only what could not be read exits with 1."""
+    with open_weights(options.first) as first, open_weights(options.second) as second:
+        original, other = original_first(first, second)
+        comparison = compare(original, other, progress=progress)
+    (_print_json if options.json else _print_text)(original, other, comparison)
+    report([*original.problems, *other.problems])
+    return 1 if original.damaged or other.damaged else 0
+
+
+def _print_json(original: Weights, other: Weights, comparison: Comparison) -> None:
+    print_json(
+        {
+            "original": str(original.path),
+            "other": str(other.path),
+            **asdict(comparison),
+            "tensors": [{"name": n, **asdict(found)} for n, found in comparison.tensors.items()],
+            "problems": [str(problem) for problem in (*original.problems, *other.problems)],
+        }
+    )
+
+
+def _print_text(original: Weights, other: Weights, comparison: Comparison) -> None:
+    say(f"{other.path} against the original {original.path}")
+    if comparison.total:
+        rows = [*comparison.tensors.items(), ("all compared tensors", comparison.total)]
+        header = ["tensor", "cosine", "relative error", "max error", "true ratio"]
+        print_table(header, ([name, *_cells(found)] for name, found in rows))
+    else:
+        say("no tensor could be compared")
+    for name in comparison.missing:
+        say(f"missing, only in the original: {name}")
+    for name in comparison.extra:
+        say(f"not in the original: {name}")
+    for name, cause in comparison.not_compared.items():
+        say(f"not compared: {name}: {cause}")
+
+
+def _cells(found: Difference) -> list[str]:
+    errors = map(format_number, (found.relative_error, found.max_error))
+    return [f"{found.cosine:.6f}", *errors, f"{found.ratio:.2f}×"]

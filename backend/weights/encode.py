@@ -1,0 +1,140 @@
+"""From a tensor's values to the zstd stream of HCT's layout V3."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+import zstandard
+from numpy.typing import NDArray
+
+from runglass.backend.errors import RequestError
+from runglass.backend.progress import Progress
+from runglass.backend.weights import dtypes
+from runglass.backend.weights.blocks import flat_blocks
+from runglass.backend.weights.fragments import (
+    COUNT,
+    DETAIL_HEAD,
+    FRAGMENT_HEAD,
+    LAYOUT_HEAD,
+    MAGIC_V3,
+)
+from runglass.backend.weights.header import TensorInfo
+from runglass.backend.weights.transform import Matrix, transform
+
+MIN_ELEMENTS = 256
+# With more, a fragment's length might not fit its 32 bits.
+_MAX_ELEMENTS = 2_000_000_000
+_FLOAT16 = np.finfo(np.float16)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How to compress. The defaults are the format's."""
+
+    #: The share of the coefficients to keep.
+    retention: float = 0.2
+    fragments: int = 4
+    #: The share of the kept values that goes into fragment 0, if there are others.
+    essential_ratio: float = 0.2
+
+    def __post_init__(self) -> None:
+        if not 0 < self.retention <= 1:
+            raise RequestError("", "the retention must be above 0 and at most 1")
+        if not 1 <= self.fragments <= 0xFFFF:
+            raise RequestError("", "the number of fragments must be from 1 to 65,535")
+        if not 0 <= self.essential_ratio <= 1:
+            raise RequestError("", "the essential ratio must be from 0 to 1")
+
+
+class Kept(NamedTuple):
+    """A tensor is to stay as it is."""
+
+    reason: str
+
+
+def retained_count(elements: int, retention: float) -> int:
+    return max(1, math.floor(elements * retention))
+
+
+def kept_by_header(tensor: TensorInfo) -> Kept | None:
+    if tensor.compressed:
+        return Kept("compressed already")
+    if not dtypes.is_float(tensor.dtype):
+        return Kept("not a plain floating-point type")
+    if tensor.parameters < MIN_ELEMENTS:
+        return Kept(f"under {MIN_ELEMENTS} elements")
+    if tensor.parameters > _MAX_ELEMENTS:
+        return Kept("too large for the format")
+    return None
+
+
+def coefficients_of(values: NDArray[Any], progress: Progress) -> Matrix | Kept:
+    """The transform of a tensor, unless float16 would ruin it."""
+    matrix = dtypes.as_matrix(values)
+
+    def fill(rows: slice, block: Matrix) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            block[...] = matrix[rows]
+
+    coefficients = transform((matrix.shape[0], matrix.shape[1]), fill, progress, inverse=False)
+    peak = np.maximum(coefficients.max(), -coefficients.min())
+    if not peak <= _FLOAT16.max:
+        finite = all(np.isfinite(block).all() for block in flat_blocks(values))
+        return Kept("coefficients overflow float16" if finite else "holds NaN or infinity")
+    if peak < _FLOAT16.smallest_normal and any(block.any() for block in flat_blocks(values)):
+        return Kept("coefficients underflow float16")
+    return coefficients
+
+
+def encode(coefficients: Matrix, encoding: Encoding, progress: Progress) -> Iterator[bytes]:
+    """The pieces of the tensor's zstd stream."""
+    retained = retained_count(coefficients.size, encoding.retention)
+    bitmap, values = _largest(coefficients, retained, progress)
+    # Fed piece by piece, zstd leaves the content size out of its frame, as the format has it.
+    compressor = zstandard.ZstdCompressor(level=1).compressobj()
+    yield compressor.compress(COUNT.pack(encoding.fragments))
+    for number, data in enumerate(_fragments(coefficients.shape, bitmap, values, encoding)):
+        progress.check()
+        head = FRAGMENT_HEAD.pack(number, 0, xxhash.xxh3_64_intdigest(data), len(data))
+        yield compressor.compress(head) + compressor.compress(data)
+    yield compressor.flush()
+
+
+def _largest(
+    coefficients: Matrix, count: int, progress: Progress
+) -> tuple[bytes, NDArray[np.float16]]:
+    """The bitmap and the values of exactly `count` coefficients. Of equals, the first are taken."""
+    magnitudes = np.abs(coefficients).reshape(-1)
+    magnitudes.partition(-count)
+    least = magnitudes[-count]
+    equals_wanted = int(np.count_nonzero(magnitudes[-count:] == least))
+    del magnitudes
+    bitmap, values = [], []
+    for block in flat_blocks(coefficients):
+        progress.check()
+        sizes = np.abs(block)
+        chosen = sizes > least
+        equals = np.flatnonzero(sizes == least)[:equals_wanted]
+        chosen[equals] = True
+        equals_wanted -= len(equals)
+        bitmap.append(np.packbits(chosen, bitorder="little").tobytes())
+        values.append(block[np.flatnonzero(chosen)].astype("<f2"))
+    return b"".join(bitmap), np.concatenate(values)
+
+
+def _fragments(
+    shape: tuple[int, ...], bitmap: bytes, values: NDArray[np.float16], encoding: Encoding
+) -> Iterator[bytes]:
+    retained, details = len(values), encoding.fragments - 1
+    # A lone fragment takes every value: there is nowhere else for them to go.
+    essential = retained_count(retained, encoding.essential_ratio) if details else retained
+    per_fragment = -(-(retained - essential) // details) if details else 0
+    head = LAYOUT_HEAD.pack(MAGIC_V3, shape[1], shape[0], retained, essential, per_fragment)
+    yield b"".join([head, bitmap, values[:essential].data])
+    for number in range(1, details + 1):
+        start = essential + (number - 1) * per_fragment
+        part = values[start : start + per_fragment]
+        yield b"".join([DETAIL_HEAD.pack(number, encoding.fragments, len(part)), part.data])

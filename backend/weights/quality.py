@@ -1,0 +1,62 @@
+"""What compressing a tensor would cost at each retention, without compressing it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.errors import RequestError
+from runglass.backend.progress import Progress
+from runglass.backend.weights.blocks import flat_blocks
+from runglass.backend.weights.encode import Kept, coefficients_of, kept_by_header, retained_count
+from runglass.backend.weights.reader import needing_memory
+from runglass.backend.weights.source import Weights
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class QualityCurve:
+    """One entry for each retention from 0.01 to 1."""
+
+    retention: Floats
+    cosine: Floats
+    relative_error: Floats
+    #: Against the tensor's stored bytes, before zstd, which adds a little.
+    ratio: Floats
+
+
+def quality_curve(weights: Weights, name: str, *, progress: Progress | None = None) -> QualityCurve:
+    """The transform is orthonormal, so errors among the coefficients are those among the values."""
+    progress = progress or Progress()
+    with weights.reading(name) as reader, needing_memory(reader.where, 4 * reader.info.parameters):
+        tensor = reader.info
+        found = kept_by_header(tensor) or coefficients_of(
+            weights.load(name, progress=progress), progress
+        )
+    if isinstance(found, Kept):
+        raise RequestError(name, f"would not be compressed ({found.reason})")
+    magnitudes = np.abs(found, out=found).reshape(-1)
+    magnitudes.sort()
+    retention = np.arange(1, 101) / 100
+    counts = np.array([retained_count(magnitudes.size, share) for share in retention])
+    steps = np.split(magnitudes[::-1], counts[:-1])
+    exact, stored, product, rounding = np.cumsum([_sums(step, progress) for step in steps], 0).T
+    total = exact[-1]
+    ratio = tensor.stored_bytes / (tensor.parameters / 8 + 2 * counts)
+    if not total:
+        return QualityCurve(retention, np.ones(len(counts)), np.zeros(len(counts)), ratio)
+    cosine = np.minimum(1, product / np.sqrt(stored * total))
+    return QualityCurve(retention, cosine, np.sqrt((total - exact + rounding) / total), ratio)
+
+
+def _sums(magnitudes: NDArray[np.float32], progress: Progress) -> Floats:
+    """The squares as they are and in float16, their products, and the squared rounding errors."""
+    sums = np.zeros(4)
+    for block in flat_blocks(magnitudes):
+        progress.check()
+        exact, stored = block.astype(np.float64), block.astype(np.float16).astype(np.float64)
+        error = exact - stored
+        pairs = (exact, exact), (stored, stored), (exact, stored), (error, error)
+        sums += [np.einsum("i,i->", *pair) for pair in pairs]
+    return sums
