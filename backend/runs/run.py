@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from runglass.backend.arrays import Selection, open_array
+from runglass.backend.arrays import Selection, extract_array, open_array
 from runglass.backend.bundle import write_bundle
 from runglass.backend.errors import DamagedError, RequestError, RunglassError, UnsupportedError
 from runglass.backend.files import Tree
@@ -24,7 +24,8 @@ from runglass.backend.runs.layout import (
 )
 from runglass.backend.source import Source
 
-_WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, f"{ATTENTION}/.zarray")
+_ARRAY_FILES = (f"{ATTENTION}/.zarray", f"{ATTENTION}/zarr.json")
+_WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, ATTENTION, *_ARRAY_FILES)
 
 
 class Run(Source):
@@ -42,7 +43,8 @@ class Run(Source):
         self.arrays: tuple[str, ...] = ()
         self.contents = Contents()
         self._layer_values: LayerValues | None = None
-        self._stamps: tuple[str, ...] = ()
+        #: The `stamps` of the files that `contents` came from.
+        self.stamps_read: tuple[str, ...] = ()
         self._lock = threading.RLock()
         if bare:
             attention = Attention(open_array(tree), self.problems)
@@ -59,15 +61,19 @@ class Run(Source):
             )
         return attention
 
+    def stamps(self) -> tuple[str, ...]:
+        """Changes when the run's files do. Of the telemetry, only its arrival counts."""
+        return (*map(self.tree.stamp, _WATCHED), str(self.tree.is_file(TELEMETRY)))
+
     def refresh(self) -> bool:
         """Read the run again if its files have changed. Returns whether they had."""
         with self._lock:
-            if self.bare or (stamps := self._read_stamps()) == self._stamps:
+            if self.bare or (stamps := self.stamps()) == self.stamps_read:
                 return False
             if not self.tree.is_dir():
                 self.problems.add(self.path, "the folder is not there any more")
                 return False
-            self._stamps = stamps
+            self.stamps_read = stamps
             for name in (METADATA, TOKENS, LAYER_METADATA, TENSORS):
                 self.problems.forget(self.tree.label(name))
             self._read()
@@ -132,10 +138,8 @@ class Run(Source):
         *,
         overwrite: bool = False,
     ) -> None:
-        from runglass.backend.stores.extract import extract_array
-
         array = open_array(self._array_tree(item))
-        extract_array(array, selection, output, progress, overwrite=overwrite)
+        extract_array(array, selection, output, progress, overwrite=overwrite, sources=self.paths)
 
     def bundle(self, output: Path, progress: Progress, *, overwrite: bool = False) -> None:
         if self.bare:
@@ -148,11 +152,6 @@ class Run(Source):
         if self.telemetry:
             self.telemetry.close()
         self.tree.close()
-
-    def _read_stamps(self) -> tuple[str, ...]:
-        # Telemetry is followed by its own reader, so only its arrival counts.
-        others = self.tree.stamp(f"{ATTENTION}/zarr.json"), str(self.tree.is_file(TELEMETRY))
-        return (*map(self.tree.stamp, _WATCHED), *others)
 
     def _read(self) -> None:
         before, contents = self.contents, read_contents(self.tree, self.problems)

@@ -1,6 +1,6 @@
 """Reading all of a run, to find whatever is damaged."""
 
-from runglass.backend.arrays import open_array
+from runglass.backend.arrays import open_array, verify_array
 from runglass.backend.bundle import verify_manifest
 from runglass.backend.errors import DamagedError
 from runglass.backend.parallel import map_in_threads
@@ -9,7 +9,6 @@ from runglass.backend.runs.attention import NOT_FINITE, Attention
 from runglass.backend.runs.layout import ATTENTION, TENSORS
 from runglass.backend.runs.run import Run
 from runglass.backend.runs.thumbnails import all_finite
-from runglass.backend.stores.verify import verify_array
 
 
 def verify_run(run: Run, progress: Progress) -> None:
@@ -24,6 +23,7 @@ def verify_run(run: Run, progress: Progress) -> None:
             _verify_attention(run.contents.attention, progress)
     for name in (f"{TENSORS}/{array}" for array in run.arrays):
         if name != ATTENTION:
+            progress.begin(f"Reading {name}", unit="chunks")
             with run.problems.recording():
                 verify_array(open_array(run.tree.child(name)), run.problems, progress)
     verify_manifest(run.tree, run.problems, progress)
