@@ -97,7 +97,7 @@ class Array:
         if result.size:
             rising = [indices if indices.step > 0 else indices[::-1] for indices in ranges]
             falling = [axis for axis, indices in enumerate(ranges) if indices.step < 0]
-            target = np.flip(result, falling) if falling else result
+            target = np.flip(result, tuple(falling)) if falling else result
             self._fill(target, rising, chunk or self.chunk, progress or Progress())
         return result.reshape(selected_shape(selection, ranges))
 

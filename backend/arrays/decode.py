@@ -93,7 +93,7 @@ def _strings(data: bytes, count: int) -> NDArray[Any]:
 
 def _stages(codecs: tuple[Codec, ...], zarr_format: int) -> tuple[Stage, ...] | None:
     """One compressor at most, so that the chunk's size bounds what each stage gives."""
-    stages = []
+    stages: list[Stage] = []
     for name, _ in reversed(codecs):
         if name == "crc32c" and zarr_format == 3:
             stages.append(strip_crc32c)

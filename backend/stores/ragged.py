@@ -3,7 +3,7 @@
 Nothing in a store says which offsets index which array, so lengths and names have to tell.
 """
 
-import os
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -141,13 +141,15 @@ class GroupArrays:
 
 
 def _shared_name(stem: str, name: str) -> int:
-    """How many letters the names share at the start of a word: `atom` and `atomic_number`, 4."""
-    if stem == name:
-        return 1000
-    words = [[text, *re.split(r"[_\W]+", text)] for text in (stem.lower(), name.lower())]
-    shared = (
-        len(os.path.commonprefix([first, second])) + (first == second != "") * _SHARED_LETTERS
-        for first in words[0]
-        for second in words[1]
-    )
-    return max((length for length in shared if length >= _SHARED_LETTERS), default=0)
+    """How much the names share at the start of a word, as `atom` and `atomic_number` do."""
+    words = [[text, *re.findall(r"[^\W_]+", text)] for text in (stem.lower(), name.lower())]
+    scores = [_shared_start(first, second) for first in words[0] for second in words[1]]
+    return max(scores) + (stem == name)
+
+
+def _shared_start(first: str, second: str) -> int:
+    if first == second != "":
+        return len(first) + _SHARED_LETTERS
+    pairs = zip(first, second, strict=False)
+    length = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    return length if length >= _SHARED_LETTERS else 0

@@ -9,7 +9,7 @@ from typing import Any
 from runglass.backend.arrays import Array, Selection, extract_array, read_node, verify_array
 from runglass.backend.bundle import verify_manifest
 from runglass.backend.errors import RequestError, RunglassError
-from runglass.backend.files import Tree, ZipTree
+from runglass.backend.files import Folder, Tree, ZipTree
 from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 from runglass.backend.source import Source
@@ -39,10 +39,13 @@ class StoreSource(Source):
         self.root = self.item("")
         self._chunks = ChunkCache()
 
-    @property
-    def origin(self) -> Path:
-        """What no output may touch."""
-        return self.tree.archive.path if isinstance(self.tree, ZipTree) else self.tree.path
+    def protected_from(self, output: Path) -> list[Path]:
+        """What `output` must avoid. In a folder that merely holds stores, only they count."""
+        if isinstance(self.tree, ZipTree):
+            return [self.tree.archive.path]
+        if self.has_calculations or self.root.kind is not Kind.FOLDER:
+            return [self.tree.path]
+        return [above for above in output.resolve().parents if has_metadata(Folder(above))]
 
     def item(self, path: str) -> Item:
         return read_item(self.tree, path, self.problems)
@@ -114,9 +117,8 @@ class StoreSource(Source):
         overwrite: bool = False,
     ) -> None:
         array = self._require_array((item or "").replace("\\", "/").strip("/"))
-        extract_array(
-            array, selection, output, progress, overwrite=overwrite, sources=[self.origin]
-        )
+        sources = self.protected_from(output)
+        extract_array(array, selection, output, progress, overwrite=overwrite, sources=sources)
 
     def close(self) -> None:
         self._chunks.clear()
@@ -124,10 +126,9 @@ class StoreSource(Source):
 
     def _require_array(self, path: str) -> Array:
         tree = self.tree.child(path)
-        node = read_node(tree)
-        if node and node.is_array:
-            return Array(node)
         exists = tree.is_dir()
+        if exists and (node := read_node(tree)) and node.is_array:
+            return Array(node)
         items = walk_items(self.tree, Problems(), path if exists else "")
         arrays = [item.path for item in itertools.islice(items, _ITEMS_SEARCHED) if item.array]
         cause = "is not an array" if exists else "is not in the store"

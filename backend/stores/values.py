@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,12 @@ from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 
 #: The ways to draw a complex number.
-COMPLEX_PARTS = {"magnitude": np.abs, "real": np.real, "imaginary": np.imag, "phase": np.angle}
+COMPLEX_PARTS: dict[str, Callable[[NDArray[Any]], Any]] = {
+    "magnitude": np.abs,
+    "real": np.real,
+    "imaginary": np.imag,
+    "phase": np.angle,
+}
 #: Opening a file costs about as much as decoding this many bytes.
 _LEAST_CHUNK_COST = 48_000
 
