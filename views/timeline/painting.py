@@ -1,0 +1,211 @@
+"""Painting a timeline, on screen or on paper."""
+
+import math
+from dataclasses import dataclass, field
+
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QPainter, QPen
+
+from runglass.backend.series.tracks import RangeStatistics, Span, Track, Tracks
+from runglass.models.items import one_line
+from runglass.views.common.theme import Theme
+from runglass.views.timeline.layout import Layout, Row
+from runglass.views.timeline.readout import (
+    describe_points,
+    describe_range,
+    format_value,
+    in_brief,
+    in_full,
+    point_near,
+)
+from runglass.views.timeline.strokes import LaneStrokes, Look, PlotStrokes
+from runglass.views.timeline.ticks import Tick, linear_ticks
+
+_RIGHT = (Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter).value
+_LEFT = (Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter).value
+_CENTRE = Qt.AlignmentFlag.AlignCenter.value
+
+#: Text with its colour.
+Piece = tuple[str, int | str]
+
+
+@dataclass
+class Scene:
+    """What is shown, and how."""
+
+    tracks: Tracks = field(default_factory=Tracks)
+    span: Span = (0.0, 1.0)
+    log: bool = False
+    #: The titles of the plots whose scale is not the one that `log` says.
+    other_scale: set[str] = field(default_factory=set)
+    smoothing: float = 0.0
+    cursor: float | None = None
+    pointer: float | None = None
+    selected: Span | None = None
+    statistics: RangeStatistics = field(default_factory=dict)
+
+    def is_log(self, track: Track) -> bool:
+        return self.log != (track.title in self.other_scale)
+
+    def describe(self, track: Track, x: float) -> str:
+        """What the pointer is on: the selected range, or else a point."""
+        if self.selected and self.selected[0] <= x <= self.selected[1]:
+            return describe_range(track, self.statistics.get(track.key, []))
+        return describe_points(track, x, self.span, self.tracks.x_title)
+
+
+#: Kept between paints, so that moving the pointer reduces no data. By the track's `id`.
+StrokeCache = dict[int, LaneStrokes | PlotStrokes]
+
+
+class Painting:
+    def __init__(
+        self, painter: QPainter, scene: Scene, layout: Layout, theme: Theme, cache: StrokeCache
+    ) -> None:
+        self._painter, self._scene, self._layout = painter, scene, layout
+        self._theme, self._cache = theme, cache
+        self._area = layout.area
+        self._font, self._metrics = painter.font(), painter.fontMetrics()
+        self._bold = QFont(self._font)
+        self._bold.setWeight(QFont.Weight.DemiBold)
+        self._grid = _faded(theme.color("border"), 0.55)
+
+    def paint(self) -> None:
+        painter, area = self._painter, self._area
+        ticks = self._x_ticks()
+        self._paint_axis(ticks)
+        painter.save()
+        painter.setClipRect(QRectF(0, area.top(), area.right() + 4, area.height()))
+        self._paint_ranges()
+        for row in self._layout.visible_rows():
+            painter.setPen(self._grid)
+            top, bottom = row.area.top(), row.area.bottom()
+            painter.drawLines([QLineF(x, top, x, bottom) for x, _ in ticks])
+            (self._paint_lane if row.track.is_lane else self._paint_plot)(row)
+        for x, color in ((self._scene.pointer, "faint"), (self._scene.cursor, "accent")):
+            if x is not None and area.left() <= (pixel := self._pixel(x)) <= area.right():
+                painter.setPen(QPen(self._theme.color(color), 1))
+                painter.drawLine(QLineF(pixel, area.top(), pixel, area.bottom()))
+        painter.restore()
+
+    def _pixel(self, x: float) -> float:
+        return self._layout.pixel_of(x, self._scene.span)
+
+    def _x_ticks(self) -> list[Tick]:
+        span, whole, width = self._scene.span, self._scene.tracks.whole_x, self._area.width()
+        ticks = linear_ticks(*span, width / 70, whole=whole)
+        widest = max((self._metrics.horizontalAdvance(text) for _, text in ticks), default=0)
+        if widest > 50:
+            ticks = linear_ticks(*span, width / (widest + 20), whole=whole)
+        return [(round(self._pixel(x)), text) for x, text in ticks]
+
+    def _paint_axis(self, ticks: list[Tick]) -> None:
+        painter, area, line = self._painter, self._area, self._metrics.height()
+        y = area.bottom()
+        painter.setPen(self._theme.color("faint"))
+        marks = [QLineF(x, y, x, y + 3) for x, _ in ticks]
+        painter.drawLines([QLineF(area.bottomLeft(), area.bottomRight()), *marks])
+        painter.setPen(self._theme.color("muted"))
+        for x, text in ticks:
+            half = self._metrics.horizontalAdvance(text) / 2
+            if x + half <= area.right() + 20:
+                painter.drawText(QPointF(x - half, y + 5 + self._metrics.ascent()), text)
+        title = self._elided(self._scene.tracks.x_title, area.width())
+        painter.drawText(QRectF(area.left(), y + 6 + line, area.width(), line), _CENTRE, title)
+
+    def _paint_ranges(self) -> None:
+        for band in self._scene.tracks.bands:
+            shaded = self._shade((band.start, band.stop), _faded(self._theme.color("faint"), 0.17))
+            if shaded.width() > self._metrics.horizontalAdvance(band.label) + 8:
+                shaded.setTop(shaded.bottom() - self._metrics.height() - 2)
+                self._painter.setPen(self._theme.color("muted"))
+                self._painter.drawText(shaded.adjusted(0, 0, -4, 0), _RIGHT, one_line(band.label))
+        if self._scene.selected:
+            self._shade(self._scene.selected, _faded(self._theme.color("accent"), 0.13))
+
+    def _shade(self, span: Span, color: QColor) -> QRectF:
+        left, right = map(self._pixel, span)
+        shaded = QRectF(left, self._area.top(), max(1, right - left), self._area.height())
+        shaded = shaded.intersected(self._area)
+        self._painter.fillRect(shaded, color)
+        return shaded
+
+    def _look(self, row: Row) -> Look:
+        scene, size = self._scene, row.area.size().toSize()
+        return Look(
+            scene.span, size.width(), size.height(), scene.is_log(row.track), scene.smoothing
+        )
+
+    def _paint_lane(self, row: Row) -> None:
+        painter, area, look = self._painter, row.area, self._look(row)
+        strokes = self._cache.get(id(row.track))
+        if strokes is None or strokes.look != look:
+            strokes = self._cache[id(row.track)] = LaneStrokes(row.track, look)
+        painter.drawLine(QLineF(area.left(), area.center().y(), area.right(), area.center().y()))
+        strokes.paint(painter, area, self._theme)
+        painter.setPen(self._theme.color("text"))
+        beside = QRectF(8, area.top(), area.left() - 15, area.height())
+        painter.drawText(beside, _RIGHT, self._elided(row.track.title, beside.width()))
+        if found := self._scene.statistics.get(row.track.key):
+            text = " + ".join(f"{each.points:,}" for each in found)
+            plate = QRectF(area)
+            plate.setLeft(area.right() - self._metrics.horizontalAdvance(text) - 8)
+            painter.fillRect(plate, _faded(self._theme.color("base"), 0.9))
+            painter.drawText(plate, _RIGHT, text)
+
+    def _paint_plot(self, row: Row) -> None:
+        painter, area, look = self._painter, row.area, self._look(row)
+        strokes = self._cache.get(id(row.track))
+        if not isinstance(strokes, PlotStrokes) or strokes.look != look:
+            strokes = self._cache[id(row.track)] = PlotStrokes(row.track, look)
+        levels = [round(area.top() + y) for y, _ in strokes.ticks]
+        painter.drawLines([QLineF(area.left(), y, area.right(), y) for y in levels])
+        painter.setPen(self._theme.color("faint"))
+        painter.drawLine(QLineF(area.topLeft(), area.bottomLeft()))
+        painter.setPen(self._theme.color("muted"))
+        for y, (_, text) in zip(levels, strokes.ticks, strict=True):
+            text = self._elided(text, area.left() - 6, Qt.TextElideMode.ElideMiddle)
+            x = area.left() - 5 - self._metrics.horizontalAdvance(text)
+            painter.drawText(QPointF(x, y + self._metrics.capHeight() / 2), text)
+        if strokes.is_empty:
+            painter.drawText(area, _CENTRE, "no finite values here")
+        strokes.paint(painter, area, self._theme)
+        self._paint_heading(row, strokes)
+
+    def _paint_heading(self, row: Row, strokes: PlotStrokes) -> None:
+        painter, room = self._painter, QRectF(row.heading)
+        notes = ["log scale"] * strokes.log + ["values ≤ 0 are left out"] * strokes.hides_values
+        notes += ["no positive values, so not on a log scale"] * (strokes.look.log > strokes.log)
+        pieces: list[Piece] = [(row.track.title, "text"), (", ".join(notes), "muted")]
+        for place, (text, color) in enumerate([*pieces, *self._figures(row.track)]):
+            if text and room.width() > 20:
+                painter.setFont(self._font if place else self._bold)
+                painter.setPen(self._theme.color(color))
+                text = self._elided(text, room.width() - 12)
+                painter.drawText(room, _LEFT, text)
+                room.setLeft(room.left() + painter.fontMetrics().horizontalAdvance(text) + 12)
+        painter.setFont(self._font)
+
+    def _figures(self, track: Track) -> list[Piece]:
+        """The selected range's statistics, or else the values at the pointer or the cursor."""
+        scene, is_alone = self._scene, len(track.lines) == 1
+        x = scene.cursor if scene.pointer is None else scene.pointer
+        if found := scene.statistics.get(track.key):
+            texts = [in_full(each) if is_alone else in_brief(each) for each in found]
+        elif x is not None and not scene.selected:
+            points = [point_near(line, x, scene.span) for line in track.lines]
+            texts = [format_value(point[1]) if point else "" for point in points]
+        else:
+            return []
+        colors = ["muted" if is_alone else line.color for line in track.lines]
+        return list(zip(texts, colors, strict=False))
+
+    def _elided(
+        self, text: str, width: float, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight
+    ) -> str:
+        return self._metrics.elidedText(one_line(text), mode, math.ceil(width))
+
+
+def _faded(color: QColor, opacity: float) -> QColor:
+    color.setAlphaF(opacity)
+    return color

@@ -1,0 +1,51 @@
+"""A timeline's numbers as words."""
+
+from runglass.backend.series.statistics import Statistics
+from runglass.backend.series.tracks import Line, Span, Track
+from runglass.backend.units import format_count, format_number
+
+_MOST_LINES = 16
+
+
+def describe_points(track: Track, x: float, span: Span, x_title: str) -> str:
+    """Each line's point at the pointer, under the x of the nearest."""
+    points = [(line, point) for line in track.lines if (point := point_near(line, x, span))]
+    if not points:
+        return ""
+    nearest = min((point[0] for _, point in points), key=lambda other: abs(other - x))
+    lines = [
+        (line.name or track.title) + ("" if track.is_lane else f":  {format_value(point[1])}")
+        for line, point in points[:_MOST_LINES]
+    ]
+    return "\n".join([*lines, f"{x_title or 'x'}:  {format_value(nearest, 9)}"])
+
+
+def describe_range(track: Track, found: list[Statistics]) -> str:
+    lines = []
+    for line, each in zip(track.lines[:_MOST_LINES], found, strict=False):
+        figures = format_count(each.points, "event") if track.is_lane else in_full(each)
+        lines.append(f"{line.name or track.title}:  {figures}")
+    return "\n".join(lines)
+
+
+def point_near(line: Line, x: float, span: Span) -> tuple[float, float] | None:
+    """None for a point so far away that its value would be taken for another's."""
+    point = line.nearest(x)
+    return point if point and abs(point[0] - x) <= (span[1] - span[0]) / 40 else None
+
+
+def format_value(value: float, digits: int = 6) -> str:
+    return format_number(int(value) if value.is_integer() and abs(value) < 1e15 else value, digits)
+
+
+def in_brief(found: Statistics) -> str:
+    spread = "" if found.deviation is None else f" ± {format_number(found.deviation, 3)}"
+    return format_number(found.mean) + spread
+
+
+def in_full(found: Statistics) -> str:
+    parts = [format_count(found.points, "point")]
+    if found.low is not None and found.high is not None:
+        parts += [f"mean {in_brief(found)}", f"min {format_value(found.low, 4)}"]
+        parts += [f"max {format_value(found.high, 4)}"]
+    return " · ".join(parts + [f"{found.gaps:,} not finite"] * bool(found.gaps))
