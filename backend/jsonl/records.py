@@ -35,8 +35,12 @@ class Block(NamedTuple):
         except REFUSALS:
             values = []
         if len(values) != self.length:
-            raise _changed(self.where)
+            raise self.changed()
         return values
+
+    def changed(self) -> DamagedError:
+        """The error for data that is not what the index vouched for."""
+        return _changed(self.where)
 
 
 @dataclass(frozen=True)
