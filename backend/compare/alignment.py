@@ -1,0 +1,111 @@
+"""At which positions two runs have the same token."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.runs.contents import Contents
+from runglass.backend.runs.tokens import Token
+from runglass.backend.units import format_count
+
+_SPANS_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Tokens are matched by position, over the positions that both runs have."""
+
+    first: Contents
+    second: Contents
+    #: None where a token is unknown.
+    same: tuple[bool | None, ...]
+    #: Whether unknown prompt tokens count as the same, since the prompts' texts and lengths are.
+    assumes_prompt: bool
+
+    @property
+    def first_difference(self) -> int | None:
+        return self.same.index(False) if False in self.same else None
+
+    @property
+    def parting_step(self) -> int | None:
+        """The first differing token, counted from the first generated one, if both made it."""
+        position, prompt_length = self.first_difference, self.first.prompt_length
+        if position is None or prompt_length != self.second.prompt_length:
+            return None
+        return position - prompt_length if position >= prompt_length else None
+
+    def compared(self, length: int) -> NDArray[np.bool]:
+        """For each of the first `length` positions, whether its attention may be compared."""
+        return np.array([same is True for same in self.same[:length]], bool)
+
+    def summary(self) -> str:
+        position, step = self.first_difference, self.parting_step
+        unknown = self.same.count(None)
+        if position is None:
+            return self._agreement(unknown)
+        one, other = (run.labels[position] for run in (self.first, self.second))
+        if None in self.same[:position]:
+            place = f"The first known difference is at position {position:,}"
+        elif step is not None:
+            token = f"generated token {step + 1:,}" if step else "the first generated token"
+            place = f"The runs part at {token} (position {position:,})"
+        else:
+            place = f"The runs part within a prompt, at position {position:,}"
+        return f"{place}: {one} in A, {other} in B."
+
+    def _agreement(self, unknown: int) -> str:
+        if unknown == len(self.same):
+            return "The runs have no known tokens to compare."
+        known = format_count(len(self.same) - unknown, "token")
+        if unknown:
+            return f"The runs agree in the {known} known for both."
+        more = len(self.first.tokens) - len(self.second.tokens)
+        if more:
+            longer = "A" if more > 0 else "B"
+            return f"The runs agree for {known}, and then {longer} has {abs(more):,} more."
+        return f"The runs have the same {known}."
+
+
+def align(first: Contents, second: Contents) -> Alignment:
+    one_model = same_model(first, second)
+    same = [_same_token(a, b, one_model) for a, b in zip(first.tokens, second.tokens, strict=False)]
+    length = first.prompt_length
+    one_prompt = bool(first.prompt) and (first.prompt, length) == (
+        second.prompt,
+        second.prompt_length,
+    )
+    assumes_prompt = one_prompt and None in same[:length]
+    if assumes_prompt:
+        same[:length] = [known is not False for known in same[:length]]
+    return Alignment(first, second, tuple(same), assumes_prompt)
+
+
+def same_model(first: Contents, second: Contents) -> bool:
+    """A model may be named with or without its owner, or by a folder of its name."""
+    names = [run.metadata.get("model_name") for run in (first, second)]
+    if not all(isinstance(name, str) and name for name in names):
+        return False
+    shorter, longer = sorted((str(name).replace("\\", "/") for name in names), key=len)
+    return longer == shorter or longer.endswith(f"/{shorter}")
+
+
+def describe_positions(chosen: NDArray[np.bool]) -> str:
+    """Such as `0–26, 29 and 31–32`."""
+    spans, start = [], 0
+    for is_chosen, members in groupby(chosen.tolist()):
+        stop = start + len(list(members))
+        if is_chosen:
+            spans.append(f"{start}–{stop - 1}" if stop - start > 1 else str(start))
+        start = stop
+    if len(spans) > _SPANS_NAMED + 1:
+        spans[_SPANS_NAMED:] = [f"{len(spans) - _SPANS_NAMED} more stretches"]
+    return " and ".join(filter(None, [", ".join(spans[:-1]), *spans[-1:]])) or "none"
+
+
+def _same_token(one: Token, other: Token, one_model: bool) -> bool | None:
+    # Ids are exact where texts are not, as for parts of a character, but only within a model.
+    if one_model and one.token_id is not None and other.token_id is not None:
+        return one.token_id == other.token_id
+    return None if one.text is None or other.text is None else one.text == other.text
