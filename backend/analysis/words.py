@@ -49,7 +49,8 @@ def merge_words(matrix: Matrix, words: Sequence[Word]) -> NDArray[np.float32]:
     counts = np.diff([*starts, len(matrix)]).astype(np.float32)
     with np.errstate(all="ignore"):
         by_key = np.add.reduceat(as_float32(matrix), starts, axis=1)
-        merged: NDArray[np.float32] = np.add.reduceat(by_key, starts, axis=0) / counts[:, None]
+        merged: NDArray[np.float32] = np.add.reduceat(by_key, starts, axis=0)
+        merged /= counts[:, None]
     return merged
 
 
