@@ -1,0 +1,79 @@
+"""Print the mean, sd, HDI, MCSE, ESS and R-hat of an MCMC trace's elements, and a verdict."""
+
+import argparse
+import math
+from pathlib import Path
+
+from runglass.app.terminal import add_json, print_json, print_table, report, say
+from runglass.backend.progress import Progress
+from runglass.backend.sources import open_source
+from runglass.backend.traces.diagnostics import COLUMNS, DEFAULT_HDI
+from runglass.backend.traces.health import chain_health
+from runglass.backend.traces.source import Trace
+from runglass.backend.traces.table import SummaryTable, format_figure
+from runglass.backend.traces.verdict import Outcome, basis, findings, headline
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="TRACE")
+    parser.add_argument(
+        "--var", action="append", metavar="NAME", help="only this variable; may be repeated"
+    )
+    parser.add_argument(
+        "--hdi",
+        type=_probability,
+        default=DEFAULT_HDI,
+        metavar="P",
+        help=f"the mass of the highest-density interval (default {DEFAULT_HDI})",
+    )
+    add_json(parser)
+
+
+def run(options: argparse.Namespace, progress: Progress) -> int:
+    with open_source(options.path, kind="trace") as trace:
+        assert isinstance(trace, Trace)
+        try:
+            snapshot = trace.refresh(progress)
+            table = SummaryTable(snapshot, options.var)
+            table.fill(snapshot, options.hdi, progress)
+            found = findings(snapshot, chain_health(snapshot, progress), table)
+        finally:
+            status = report(trace.problems)  # they may explain a failure, too
+    warnings = [finding.text for finding in found if finding.outcome is Outcome.FAILED]
+    if options.json:
+        print_json(
+            {
+                "elements": list(table.records(range(len(table)))),
+                "hdi_probability": options.hdi,
+                "finished": snapshot.finished,
+                "chains_used": snapshot.used.chains,
+                "draws_used": snapshot.used.draws,
+                "warnings": warnings,
+                "problems": list(map(str, trace.problems)),
+            }
+        )
+    else:
+        _print_rows(table)
+        say(f"\n{basis(snapshot)} The HDI holds {options.hdi * 100:g} %.")
+        say(f"{headline(snapshot, found)[1]}.")
+        for warning in warnings:
+            say(f"- {warning}")
+    return status
+
+
+def _print_rows(table: SummaryTable) -> None:
+    rows = (
+        [table.label(row), *map(format_figure, COLUMNS, table.figures[row]), table.note(row)]
+        for row in range(len(table))
+    )
+    print_table(["element", *COLUMNS, ""], rows)
+
+
+def _probability(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1, as 0.94 is")
+    return value

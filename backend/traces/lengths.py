@@ -1,0 +1,113 @@
+"""How many draws each chain really has. The arrays have their full shape from the start."""
+
+import numpy as np
+
+from runglass.backend.errors import DamagedError
+from runglass.backend.problems import Problems
+from runglass.backend.progress import Progress
+from runglass.backend.traces.layout import Phase
+from runglass.backend.traces.names import LOGP
+from runglass.backend.traces.variable import Variable
+
+#: How many other arrays are asked where `logp` is absent or corrupt.
+_STAND_INS = 8
+
+
+class LengthCounter:
+    """Counts a phase's draws, each time going on from where it stopped."""
+
+    def __init__(self, phase: Phase, problems: Problems) -> None:
+        self._phase = phase
+        self._problems = problems
+        logp = phase.stat(LOGP)
+        self._logp = logp if logp and logp.fills_with_nan else None
+        arrays = (*phase.variables.values(), *phase.stats.values())
+        floats = [v for v in arrays if v.fills_with_nan and v.size and v is not logp]
+        self._stand_ins = sorted(floats, key=lambda variable: variable.size)[:_STAND_INS]
+        self._lengths = [0] * phase.chains
+        #: For each chain, the chunk of `logp` that it stopped at, and that file's stamp.
+        self._stopped_at: dict[int, tuple[str, str]] = {}
+        self._gaps: dict[int, str] = {}
+
+    def count(self, progress: Progress) -> tuple[int, ...]:
+        for chain in range(self._phase.chains):
+            if self._logp:
+                self._follow_logp(self._logp, chain, progress)
+            elif self._stand_ins:
+                self._lengths[chain] = self._ask_stand_ins(chain, self._phase.planned, progress)
+            else:
+                self._lengths[chain] = self._phase.planned
+            progress.advance()
+        return tuple(self._lengths)
+
+    def _follow_logp(self, logp: Variable, chain: int, progress: Progress) -> None:
+        step, tree = logp.array.chunks[1], logp.array.node.tree
+        if chain in self._stopped_at:
+            key, stamp = self._stopped_at[chain]
+            if tree.stamp(key) == stamp:
+                return
+            del self._stopped_at[chain]
+        if gap := self._gaps.pop(chain, None):
+            self._problems.forget(gap)
+        while self._lengths[chain] < logp.planned:
+            progress.check()
+            number = self._lengths[chain] // step
+            stop = min(logp.planned, (number + 1) * step)
+            key = logp.key(chain, number)
+            stamp = tree.stamp(key)
+            self._lengths[chain] = self._end_within(logp, chain, number, stop, progress)
+            if self._lengths[chain] < stop:
+                self._stopped_at[chain] = key, stamp
+                self._note_gap(logp, chain, number, stamp)
+                return
+
+    def _end_within(
+        self, logp: Variable, chain: int, number: int, stop: int, progress: Progress
+    ) -> int:
+        start = number * logp.array.chunks[1]
+        try:
+            rows = logp.rows(chain, number, range(1))
+        except DamagedError as error:
+            self._problems.record(error)
+            if logp.is_stored(chain, number + 1):
+                return stop
+            return self._ask_stand_ins(chain, stop, progress)
+        if rows is None:
+            return start
+        unwritten = np.isnan(rows[:, 0])
+        first = int(unwritten.argmax())
+        return start + first if unwritten[first] else stop
+
+    def _note_gap(self, logp: Variable, chain: int, number: int, stamp: str) -> None:
+        """A chain ends at its first NaN. Draws behind that mean that something was lost."""
+        key, tree = logp.key(chain, number), logp.array.node.tree
+        if key != logp.key(chain, number + 1) and logp.is_stored(chain, number + 1):
+            if tree.stamp(key) != stamp:
+                return  # the sampler has just gone on
+            self._gaps[chain] = tree.label(key)
+            fault = "holds NaN" if stamp else "is missing"
+            cause = (
+                f"{fault}, so chain {chain} ends at draw {self._lengths[chain]} though it went on"
+            )
+            self._problems.add(self._gaps[chain], cause)
+
+    def _ask_stand_ins(self, chain: int, stop: int, progress: Progress) -> int:
+        """A variable may be NaN in a real draw, so the one that gets furthest counts."""
+        length = self._lengths[chain]
+        for variable in self._stand_ins:
+            step = variable.array.chunks[1]
+            while length < stop:
+                progress.check()
+                number = length // step
+                reached = number * step + self._real_rows(variable, chain, number)
+                if reached <= length:
+                    break
+                length = min(stop, reached)
+        return length
+
+    def _real_rows(self, variable: Variable, chain: int, number: int) -> int:
+        with self._problems.recording():
+            rows = variable.rows(chain, number, variable.band_of(0))
+            real = [] if rows is None else np.flatnonzero(~np.isnan(rows).all(axis=1))
+            return int(real[-1]) + 1 if len(real) else 0
+        return variable.array.chunks[1] if variable.is_stored(chain, number + 1) else 0

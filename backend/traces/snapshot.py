@@ -1,0 +1,135 @@
+"""A trace at one moment. Whatever is computed from one snapshot agrees with the rest."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from runglass.backend.errors import RequestError
+from runglass.backend.progress import Progress
+from runglass.backend.traces.layout import Layout, Phase
+from runglass.backend.traces.variable import Draws, Floats, Variable
+from runglass.backend.units import format_count
+
+
+class Element(NamedTuple):
+    """One number of each draw: a variable's name, and the element's place in row-major order."""
+
+    variable: str
+    number: int = 0
+
+
+class Used(NamedTuple):
+    """The draws that diagnostics rest on: the common length of the chains that have any."""
+
+    chains: tuple[int, ...]
+    draws: int
+
+    @classmethod
+    def of(cls, lengths: list[int] | tuple[int, ...]) -> "Used":
+        chains = tuple(chain for chain, length in enumerate(lengths) if length)
+        return cls(chains, min((lengths[chain] for chain in chains), default=0))
+
+    def __str__(self) -> str:
+        if not self.chains:
+            return "no draws"
+        draws = f"the first {format_count(self.draws, 'draw')}"
+        if len(self.chains) > 8:
+            return f"{draws} of {format_count(len(self.chains), 'chain')}"
+        return f"{draws} of {name_chains(self.chains)}"
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A phase as far as it has got."""
+
+    phase: Phase
+    lengths: tuple[int, ...]
+    #: Whether the whole trace is finished, so that no array can be behind another.
+    finished: bool
+
+    def band(self, variable: Variable, elements: range, progress: Progress) -> list[Draws]:
+        """Each chain's draws of one of the variable's `bands`."""
+        return [
+            variable.read(chain, length, elements, progress, finished=self.finished)
+            for chain, length in enumerate(self.lengths)
+        ]
+
+    def series(self, variable: Variable | None, number: int, progress: Progress) -> list[Floats]:
+        """Each chain's values of one element. A variable that is not stored has none."""
+        if variable is None or not variable.is_numeric or number >= variable.size:
+            return [np.empty(0) for _ in self.lengths]
+        elements = variable.band_of(number)
+        band = self.band(variable, elements, progress)
+        return [draws.column(number - elements.start) for draws in band]
+
+    def stat(self, names: tuple[str, ...], progress: Progress) -> list[Floats] | None:
+        stat = self.phase.stat(names)
+        return self.series(stat, 0, progress) if stat else None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    where: str
+    layout: Layout
+    warmup: Stretch
+    sampling: Stretch
+
+    @property
+    def chains(self) -> int:
+        return self.layout.sampling.chains
+
+    @property
+    def finished(self) -> bool:
+        return self.sampling.finished
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        return self.layout.sampling.variables
+
+    @property
+    def used(self) -> Used:
+        return Used.of(self.sampling.lengths)
+
+    @property
+    def has_warmup(self) -> bool:
+        """nuts-rs may make the warm-up arrays and then leave them empty."""
+        if not self.layout.warmup.planned:
+            return False
+        return any(self.warmup.lengths) or not any(self.sampling.lengths)
+
+    @property
+    def warmup_planned(self) -> int:
+        """How long warm-up is, stored or not."""
+        return self.layout.warmup.planned or self.layout.setting("num_tune") or 0
+
+    def variable(self, name: str) -> Variable:
+        if name not in self.variables:
+            known = ", ".join(list(self.variables)[:20]) or "none"
+            raise RequestError(self.where, f"has no variable {name!r} (it has: {known})")
+        return self.variables[name]
+
+    def label(self, element: Element) -> str:
+        return self.variable(element.variable).label(element.number)
+
+    def has(self, element: Element) -> bool:
+        variable = self.variables.get(element.variable)
+        return variable is not None and 0 <= element.number < variable.size
+
+    def series(self, element: Element, progress: Progress) -> list[Floats]:
+        return self.sampling.series(self.variable(element.variable), element.number, progress)
+
+    def warmup_series(self, element: Element, progress: Progress) -> list[Floats]:
+        twin = self.layout.warmup.variables.get(element.variable)
+        alike = twin is not None and twin.shape == self.variable(element.variable).shape
+        return self.warmup.series(twin if alike else None, element.number, progress)
+
+
+def name_chains(chains: tuple[int, ...] | list[int]) -> str:
+    """`chain 3`, `chains 0, 1 and 2`."""
+    names = list(map(str, chains))
+    if len(names) > 8:
+        names[7:] = [f"{len(names) - 7:,} more"]
+    if len(names) == 1:
+        return f"chain {names[0]}"
+    return f"chains {', '.join(names[:-1])} and {names[-1]}"

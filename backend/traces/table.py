@@ -1,0 +1,152 @@
+"""The summary of every element in one table, which can be read while it fills."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend import limits
+from runglass.backend.progress import Progress
+from runglass.backend.traces.diagnostics import COLUMNS, DEFAULT_HDI, Reason
+from runglass.backend.traces.snapshot import Element, Snapshot, Used
+from runglass.backend.traces.summary import summarise
+from runglass.backend.traces.variable import Floats
+from runglass.backend.units import format_number
+
+Rows = NDArray[np.intp]
+
+R_HAT_LIMIT = 1.01
+ESS_PER_CHAIN = 100
+#: What a row costs in memory, its label included.
+_ROW_BYTES = 200
+
+
+def format_figure(column: str, value: float) -> str:
+    """To as many digits as mean something. A dash stands for what is not known."""
+    if np.isnan(value):
+        return format_number(None)
+    if column == "r_hat" and value < 1000:
+        return f"{value:.3f}"
+    if column.startswith("ess"):
+        return f"{value:,.0f}"
+    return format_number(float(value), 2 if column.startswith("mcse") else 4)
+
+
+class SummaryTable:
+    """One thread fills it. Filling it again replaces the figures row by row."""
+
+    def __init__(self, snapshot: Snapshot, names: Iterable[str] | None = None) -> None:
+        self.layout = snapshot.layout
+        wanted = snapshot.variables if names is None else dict.fromkeys(names)
+        self.variables = [snapshot.variable(name) for name in wanted]
+        *self._starts, rows = accumulate((v.size for v in self.variables), initial=0)
+        self._start_of = {v.name: s for v, s in zip(self.variables, self._starts, strict=True)}
+        limits.require_memory(snapshot.where, rows * _ROW_BYTES)
+        self.figures = np.full((rows, len(COLUMNS)), np.nan)
+        self.reasons = np.full(rows, Reason.PENDING, np.uint8)
+        #: The ESS that each row should have, which follows the number of chains that it used.
+        self.ess_wanted = np.zeros(rows, np.int32)
+        #: The draws that each variable's rows rest on.
+        self.used: dict[str, Used] = {}
+        self.hdi = DEFAULT_HDI
+        self._behind: dict[str, str] = {}
+        self._labels: list[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.figures)
+
+    def fill(self, snapshot: Snapshot, hdi: float, progress: Progress) -> None:
+        if hdi != self.hdi:
+            self.figures[:, COLUMNS.index("hdi_low") : COLUMNS.index("hdi_high") + 1] = np.nan
+            self.hdi = hdi
+        for block in summarise(snapshot, self.variables, hdi, progress):
+            first = self.row_of(Element(block.variable.name, block.elements.start))
+            rows = slice(first, first + len(block.elements))
+            self.used[block.variable.name] = block.used
+            is_behind = block.used.chains and block.used != snapshot.used
+            self._behind[block.variable.name] = f"uses {block.used}" if is_behind else ""
+            self.ess_wanted[rows] = ESS_PER_CHAIN * len(block.used.chains)
+            self.figures[rows] = block.figures
+            self.reasons[rows] = block.reasons
+
+    def column(self, name: str) -> Floats:
+        return self.figures[:, COLUMNS.index(name)]
+
+    def element(self, row: int) -> Element:
+        place = bisect_right(self._starts, row) - 1
+        return Element(self.variables[place].name, int(row) - self._starts[place])
+
+    def row_of(self, element: Element) -> int:
+        return self._start_of[element.variable] + element.number
+
+    def label(self, row: int) -> str:
+        name, number = self.element(row)
+        return self.layout.sampling.variables[name].label(number)
+
+    def note(self, row: int) -> str:
+        """Why figures are lacking, and which draws were used if not the trace's usual ones."""
+        notes = (Reason(self.reasons[row]).text, self._behind.get(self.element(row).variable))
+        return "; ".join(filter(None, notes))
+
+    def is_flagged(self, row: int, column: str) -> bool:
+        value = self.column(column)[row]
+        if column == "r_hat":
+            return bool(value > R_HAT_LIMIT)
+        return column.startswith("ess") and bool(value < self.ess_wanted[row])
+
+    def least_ess(self) -> Floats:
+        return np.fmin(self.column("ess_bulk"), self.column("ess_tail"))
+
+    def badness(self) -> Floats:
+        """Over 1 where R-hat or ESS fails its check, or the draws themselves are bad."""
+        by_r_hat = (self.column("r_hat") - 1) / (R_HAT_LIMIT - 1)
+        badness: Floats = np.fmax(by_r_hat, self.ess_wanted / self.least_ess())
+        badness[np.isin(self.reasons, (Reason.NOT_FINITE, Reason.CORRUPT))] = np.inf
+        return badness
+
+    def arrange(self, by: str, descending: bool, text: str = "", flagged: bool = False) -> Rows:
+        """The rows that match, sorted `by` a column, "element" or "badness". Dashes come last."""
+        rows = self._matching(text) if text else np.arange(len(self))
+        if flagged:
+            rows = rows[self.badness()[rows] > 1]
+        if by == "element":
+            return rows[::-1] if descending else rows
+        keys = (self.badness() if by == "badness" else self.column(by))[rows]
+        return rows[np.argsort(-keys if descending else keys, kind="stable")]
+
+    def records(self, rows: Iterable[int]) -> Iterator[dict[str, Any]]:
+        for row in rows:
+            name, number = self.element(row)
+            variable = self.layout.sampling.variables[name]
+            used = self.used.get(name, Used((), 0))
+            yield {
+                "variable": name,
+                "index": list(variable.index(number)),
+                "label": variable.label(number),
+                **dict(zip(COLUMNS, self.figures[row].tolist(), strict=True)),
+                "chains_used": len(used.chains),
+                "draws_used": used.draws,
+                "note": self.note(row) or None,
+            }
+
+    def csv_rows(self, rows: Iterable[int]) -> Iterator[list[Any]]:
+        """With a header. A figure that is not known is an empty cell."""
+        names = ("label", *COLUMNS, "chains_used", "draws_used", "note")
+        yield ["element", *names[1:], "hdi_probability"]
+        for record in self.records(rows):
+            cells = (record[name] for name in names)
+            yield [*(cell if cell == cell else None for cell in cells), self.hdi]
+
+    def _matching(self, text: str) -> Rows:
+        """Any part of the label, in any case. Only `*` is special: labels hold brackets."""
+        if self._labels is None:
+            self._labels = [v.label(n).casefold() for v in self.variables for n in range(v.size)]
+        text = text.casefold()
+        if "*" not in text:
+            return np.flatnonzero([text in label for label in self._labels])
+        pattern = "*" + text.replace("[", "[[]").replace("?", "[?]") + "*"
+        return np.flatnonzero([fnmatchcase(label, pattern) for label in self._labels])

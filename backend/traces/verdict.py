@@ -1,0 +1,202 @@
+"""The checks of a trace, in plain words."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from runglass.backend.traces import names
+from runglass.backend.traces.diagnostics import Reason
+from runglass.backend.traces.health import ChainHealth
+from runglass.backend.traces.snapshot import Element, Snapshot, name_chains
+from runglass.backend.traces.table import ESS_PER_CHAIN, R_HAT_LIMIT, SummaryTable
+from runglass.backend.units import format_count
+
+ENERGY_FRACTION_LIMIT = 0.3
+
+
+class Outcome(Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+class Finding(NamedTuple):
+    #: "r_hat", "ess", "divergences", "energy", "depth", "started" or "values".
+    check: str
+    outcome: Outcome
+    text: str
+    #: The worst element, where the check is about elements.
+    element: Element | None = None
+
+
+def findings(
+    snapshot: Snapshot, health: Sequence[ChainHealth], table: SummaryTable
+) -> list[Finding]:
+    """Every check, the failed ones first."""
+    found = [
+        _r_hat(table),
+        _ess(table),
+        _divergences(snapshot, health),
+        _energy(snapshot, health),
+        _depth(snapshot, health),
+        _started(snapshot),
+        *_bad_values(table),
+    ]
+    order = (Outcome.FAILED, Outcome.PASSED, Outcome.UNKNOWN)
+    return sorted(found, key=lambda finding: order.index(finding.outcome))
+
+
+def headline(snapshot: Snapshot, found: Sequence[Finding]) -> tuple[Outcome, str]:
+    if not snapshot.used.chains:
+        return Outcome.UNKNOWN, "No draws after warm-up yet"
+    so_far = "" if snapshot.finished else " so far"
+    if failed := sum(finding.outcome is Outcome.FAILED for finding in found):
+        fail = "1 check fails" if failed == 1 else f"{failed} checks fail"
+        return Outcome.FAILED, f"{fail}{so_far}: these draws cannot be trusted as they are"
+    if any(f.outcome is Outcome.UNKNOWN and f.check in ("r_hat", "ess") for f in found):
+        return Outcome.UNKNOWN, f"No check fails{so_far}, but convergence is not known"
+    return Outcome.PASSED, f"No problems found{so_far}"
+
+
+def basis(snapshot: Snapshot) -> str:
+    """Which draws the diagnostics rest on."""
+    used = snapshot.used
+    if snapshot.finished:
+        chains, draws = format_count(len(used.chains), "chain"), format_count(used.draws, "draw")
+        return f"Finished: diagnostics use {chains} of {draws}."
+    if not used.chains:
+        return "Unfinished: no chain has draws after warm-up."
+    return f"Unfinished: diagnostics use {used}."
+
+
+def _r_hat(table: SummaryTable) -> Finding:
+    values = table.column("r_hat").copy()
+    if np.isnan(values).all():
+        return Finding("r_hat", Outcome.UNKNOWN, f"R-hat is not known: {_why_not(table)}.")
+    row = int(np.nanargmax(values))
+    worst = f"{values[row]:.3f}, for {table.label(row)}" if values[row] < 1e3 else "unbounded"
+    if over := np.count_nonzero(values > R_HAT_LIMIT):
+        share = _share(over, table)
+        text = (
+            f"R-hat is over {R_HAT_LIMIT} for {share}: the chains disagree. The worst is {worst}."
+        )
+        return Finding("r_hat", Outcome.FAILED, text, table.element(row))
+    text = f"R-hat is at most {R_HAT_LIMIT}. The highest is {worst}."
+    return _passed_if_complete(Finding("r_hat", Outcome.PASSED, text, table.element(row)), table)
+
+
+def _ess(table: SummaryTable) -> Finding:
+    values = table.least_ess()
+    if np.isnan(values).all():
+        return Finding("ess", Outcome.UNKNOWN, f"ESS is not known: {_why_not(table)}.")
+    row = int(np.nanargmin(values))
+    worst = f"The lowest is {values[row]:,.0f}, for {table.label(row)}."
+    if under := np.count_nonzero(values < table.ess_wanted):
+        text = f"ESS is under {ESS_PER_CHAIN} a chain for {_share(under, table)}. {worst}"
+        return Finding("ess", Outcome.FAILED, text, table.element(row))
+    text = f"ESS is at least {ESS_PER_CHAIN} a chain. {worst}"
+    return _passed_if_complete(Finding("ess", Outcome.PASSED, text, table.element(row)), table)
+
+
+def _bad_values(table: SummaryTable) -> list[Finding]:
+    found = []
+    for reason, fault in (
+        (Reason.NOT_FINITE, "NaN or infinite values"),
+        (Reason.CORRUPT, "Corrupt chunks"),
+    ):
+        if (rows := np.flatnonzero(table.reasons == reason)).size:
+            first = int(rows[0])
+            text = f"{fault} leave {_share(rows.size, table)} unchecked, as {table.label(first)}."
+            found.append(Finding("values", Outcome.FAILED, text, table.element(first)))
+    return found
+
+
+def _divergences(snapshot: Snapshot, health: Sequence[ChainHealth]) -> Finding:
+    counts = [chain.divergences for chain in health]
+    if total := sum(filter(None, counts)):
+        share = total / sum(snapshot.sampling.lengths)
+        text = (
+            f"{format_count(total, 'divergence')} after warm-up ({share:.1%} of draws), in "
+            f"{_chains_with(counts)}: part of the posterior may be missed."
+        )
+        return Finding("divergences", Outcome.FAILED, text)
+    if None in counts or not snapshot.used.chains:
+        why = _why_no_stat(snapshot, names.DIVERGING)
+        return Finding("divergences", Outcome.UNKNOWN, f"Divergences are not known: {why}.")
+    return Finding("divergences", Outcome.PASSED, "No divergences after warm-up.")
+
+
+def _energy(snapshot: Snapshot, health: Sequence[ChainHealth]) -> Finding:
+    fractions = [chain.energy_fraction for chain in health]
+    known = [fraction for fraction in fractions if fraction is not None]
+    low = [fraction is not None and fraction < ENERGY_FRACTION_LIMIT for fraction in fractions]
+    if any(low):
+        text = (
+            f"E-BFMI is under {ENERGY_FRACTION_LIMIT} in {_chains_with(low)}: the tails are hard "
+            f"to reach. The lowest is {min(known):.3f}."
+        )
+        return Finding("energy", Outcome.FAILED, text)
+    if not known or len(known) < len(snapshot.used.chains):
+        why = _why_no_stat(snapshot, names.ENERGY)
+        return Finding("energy", Outcome.UNKNOWN, f"E-BFMI is not known: {why}.")
+    text = f"E-BFMI is at least {ENERGY_FRACTION_LIMIT}. The lowest is {min(known):.3f}."
+    return Finding("energy", Outcome.PASSED, text)
+
+
+def _depth(snapshot: Snapshot, health: Sequence[ChainHealth]) -> Finding:
+    counts = [chain.saturated for chain in health]
+    if total := sum(filter(None, counts)):
+        text = (
+            f"Tree depth is saturated in {format_count(total, 'draw')} of {_chains_with(counts)}: "
+            "trajectories are cut short."
+        )
+        return Finding("depth", Outcome.FAILED, text)
+    if None in counts or not snapshot.used.chains:
+        why = _why_no_stat(snapshot, names.DEPTH_REACHED)
+        return Finding("depth", Outcome.UNKNOWN, f"Tree depth saturation is not known: {why}.")
+    return Finding("depth", Outcome.PASSED, "Tree depth never reached its limit.")
+
+
+def _started(snapshot: Snapshot) -> Finding:
+    idle = [not length for length in snapshot.sampling.lengths]
+    if not snapshot.used.chains:
+        return Finding("started", Outcome.UNKNOWN, "No chain has started sampling.")
+    if not any(idle):
+        return Finding("started", Outcome.PASSED, "Every chain has draws.")
+    have, are = ("has", "is") if sum(idle) == 1 else ("have", "are")
+    text = f"{_chains_with(idle).capitalize()} {have} not started sampling, and {are} left out."
+    return Finding("started", Outcome.FAILED, text)
+
+
+def _passed_if_complete(finding: Finding, table: SummaryTable) -> Finding:
+    if (table.reasons == Reason.PENDING).any():
+        return finding._replace(outcome=Outcome.UNKNOWN, text=f"So far, {finding.text}")
+    return finding
+
+
+def _why_not(table: SummaryTable) -> str:
+    if not len(table):
+        return "there are no variables"
+    reason = Reason(int(np.bincount(table.reasons).argmax()))
+    return {
+        Reason.PENDING: "it is being computed",
+        Reason.NO_DRAWS: "there are no draws",
+        Reason.TOO_SHORT: "there are too few draws",
+        Reason.ONE_CHAIN: "it needs two chains",
+    }.get(reason, "no element has values that allow it")
+
+
+def _why_no_stat(snapshot: Snapshot, stat: tuple[str, ...]) -> str:
+    if not snapshot.layout.sampling.stat(stat):
+        return f"the trace has no {stat[0]} statistic"
+    return f"{stat[0]} lacks usable values" if snapshot.used.chains else "there are no draws"
+
+
+def _share(count: int, table: SummaryTable) -> str:
+    return f"{count:,} of {format_count(len(table), 'element')}"
+
+
+def _chains_with(marks: Sequence[int | None]) -> str:
+    return name_chains([chain for chain, mark in enumerate(marks) if mark])

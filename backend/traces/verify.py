@@ -1,0 +1,53 @@
+"""Reading every chunk of a trace, and holding its arrays against each other."""
+
+from collections.abc import Iterator
+
+from runglass.backend.arrays import Array, read_node, verify_array
+from runglass.backend.files import Tree
+from runglass.backend.problems import Problems
+from runglass.backend.progress import Progress
+from runglass.backend.traces.snapshot import Snapshot, Stretch
+from runglass.backend.traces.variable import Variable
+
+
+def verify_arrays(tree: Tree, snapshot: Snapshot, problems: Problems, progress: Progress) -> None:
+    """Being unfinished is no damage, and neither is an event axis that was cut short."""
+    progress.begin("Reading chunks", unit="chunks")
+    for array in _arrays_below(tree, problems, depth=2):
+        with problems.recording():
+            verify_array(array, problems, progress)
+    for stretch in (snapshot.warmup, snapshot.sampling):
+        for variable in (*stretch.phase.variables.values(), *stretch.phase.stats.values()):
+            progress.check()
+            if variable.fills_with_nan and variable.size:
+                _note_missing_chunks(variable, stretch, problems)
+
+
+def _arrays_below(tree: Tree, problems: Problems, depth: int) -> Iterator[Array]:
+    """A trace is groups of arrays. Going no deeper also keeps out of link loops."""
+    with problems.recording():
+        node = read_node(tree)
+        if node and node.is_array:
+            yield Array(node)
+            return
+    with problems.recording():
+        for entry in tree.entries():
+            if entry.is_dir and depth:
+                yield from _arrays_below(tree.child(entry.name), problems, depth - 1)
+
+
+def _note_missing_chunks(variable: Variable, stretch: Stretch, problems: Problems) -> None:
+    """An array without any chunk was switched off. One that is behind may still be written."""
+    step = variable.array.chunks[1]
+    stored = [
+        [variable.is_stored(chain, number) for number in range(-(-length // step))]
+        for chain, length in enumerate(stretch.lengths)
+    ]
+    if not any(map(any, stored)):
+        return
+    for chain, chunks in enumerate(stored):
+        while chunks and not chunks[-1] and not stretch.finished:
+            chunks.pop()
+        for number, is_stored in enumerate(chunks):
+            if not is_stored:
+                variable.note_missing(chain, number)
