@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from runglass.app.display import require_display
 from runglass.app.terminal import complain, prepare_streams, progress_bar
 from runglass.backend.errors import RunglassError, cause_of
 
@@ -74,6 +75,7 @@ def _open_window(arguments: list[str]) -> int:
 
         print(f"runglass {version('runglass')}")
         return 0
+    require_display()
     from runglass.app.launch import run_window
 
     return run_window(

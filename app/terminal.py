@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,12 @@ from runglass.backend.progress import Progress
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def add_output(parser: argparse.ArgumentParser, metavar: str) -> None:
+def add_output(
+    parser: argparse.ArgumentParser, metavar: str, parse: Callable[[str], Path] = Path
+) -> None:
     """`-o` gives `options.output`, and `--overwrite` gives `options.overwrite`."""
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar=metavar, help="where to write"
+        "-o", "--output", type=parse, required=True, metavar=metavar, help="where to write"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
 

@@ -1,6 +1,7 @@
 """Outputs are written under a temporary name, and get their final name only when whole."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -90,3 +91,10 @@ def _replace_folder(new: Path, path: Path) -> None:
         old.rename(path)
         raise
     shutil.rmtree(old)
+
+
+def safe_name(text: str) -> str:
+    """Users' text as a file name that is valid on every system, and stays in its folder."""
+    name = re.sub(r"[^\w.+-]+", "_", text)[:80].strip("._-") or "untitled"
+    is_device = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name)
+    return f"_{name}" if is_device else name

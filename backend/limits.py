@@ -25,6 +25,18 @@ CHUNK_BYTES = 512 * MIB
 DIMENSIONS = 32
 #: The header of a safetensors file, as in the safetensors library.
 WEIGHTS_HEADER_BYTES = 100_000_000
+#: Layers times heads of a run.
+RUN_HEADS = 65_536
+#: Layers of a run.
+RUN_LAYERS = 4096
+#: Steps, or prompt tokens, of a run.
+RUN_STEPS = 1_000_000
+#: Chains of an MCMC trace.
+TRACE_CHAINS = 10_000
+#: Draws of an MCMC trace, over all chains.
+TRACE_DRAWS = 100_000_000
+#: Elements of one draw of a trace's variable.
+TRACE_ELEMENTS = 5_000_000
 #: Folders within folders, when searching for content.
 FOLDER_DEPTH = 64
 #: Problems kept for one source.

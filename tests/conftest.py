@@ -16,3 +16,19 @@ def private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("RUNGLASS_HOME", str(home))
     return home
+
+
+@pytest.fixture(scope="session")
+def qapp_cls():
+    from runglass.app.application import Application
+
+    return Application
+
+
+@pytest.fixture
+def window(qtbot):
+    """The real main window. The test fails if closing it leaves a widget behind."""
+    from tests.support.window import shown_window
+
+    with shown_window() as opened:
+        yield opened

@@ -1,0 +1,123 @@
+"""The one table of actions. The menus, the palette and the shortcut sheet all come from it."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu
+
+
+class Action(NamedTuple):
+    #: An action is enabled while the window or the current page has a command of this id.
+    id: str
+    title: str
+    keys: str = ""
+
+
+# Each menu is a list of groups, which are set apart by a line.
+MENUS = {
+    "File": [
+        [
+            Action("open", "Open…", "Ctrl+O"),
+            Action("open_folder", "Open folder…", "Ctrl+Shift+O"),
+            Action("demo", "Open the sample run"),
+            Action("recent", "Open recent"),
+        ],
+        [Action("record", "Record run…", "Ctrl+R")],
+        [
+            Action("bundle", "Export bundle…", "Ctrl+B"),
+            Action("export", "Export selection…", "Ctrl+E"),
+            Action("plot.save", "Save plot…", "Ctrl+P"),
+            Action("plot.export", "Export plot data…", "Ctrl+Shift+E"),
+        ],
+        [
+            Action("workspace.open", "Open workspace…"),
+            Action("workspace.save", "Save workspace…", "Ctrl+S"),
+        ],
+        [
+            Action("reload", "Reload", "F5"),
+            Action("close", "Close source", "Ctrl+W"),
+            Action("close_all", "Close all", "Ctrl+Shift+W"),
+            Action("run.delete", "Delete run…"),
+        ],
+        [Action("quit", "Quit", "Ctrl+Q")],
+    ],
+    "Edit": [
+        [
+            Action("plot.copy", "Copy plot", "Ctrl+Shift+C"),
+            Action("copy_path", "Copy the source's path"),
+        ],
+        [Action("find", "Find", "Ctrl+F"), Action("go_to", "Go to…", "Ctrl+G")],
+        [Action("preferences", "Preferences…", "Ctrl+,")],
+    ],
+    "View": [
+        [Action("palette", "Commands…", "Ctrl+K")],
+        [
+            Action("view.next", "Next view", "Ctrl+]"),
+            Action("view.previous", "Previous view", "Ctrl+["),
+            Action("source.next", "Next source", "Ctrl+PgDown"),
+            Action("source.previous", "Previous source", "Ctrl+PgUp"),
+        ],
+        [
+            Action("plot.reset", "Show everything", "Ctrl+0"),
+            Action("follow", "Follow, or stop following", "Ctrl+L"),
+        ],
+        [
+            Action("panel.sources", "Sources", "Ctrl+1"),
+            Action("panel.inspector", "Inspector", "Ctrl+2"),
+            Action("panel.jobs", "Jobs", "Ctrl+3"),
+            Action("panel.problems", "Problems", "Ctrl+4"),
+        ],
+        [Action("theme", "Switch between light and dark", "Ctrl+Shift+L")],
+    ],
+    "Tools": [
+        [Action("verify", "Verify the source")],
+        [
+            Action("compare", "Compare two runs"),
+            Action("overlay", "Overlay telemetry"),
+            Action("run.tokenizer", "Choose a tokenizer…"),
+        ],
+        [Action("jsonl.split", "Split JSONL…"), Action("store.merge", "Merge a store…")],
+        [
+            Action("weights.compare", "Compare weights…"),
+            Action("weights.compress", "Compress weights…"),
+            Action("weights.decompress", "Decompress weights…"),
+        ],
+        [Action("cache.clear", "Clear the cache")],
+    ],
+    "Help": [[Action("shortcuts", "Keyboard shortcuts", "F1"), Action("about", "About Runglass")]],
+}
+
+# Keys that belong to a kind of widget, and so are no actions: where, what, and the keys.
+WIDGET_KEYS = [
+    ("Plots", "Zoom in and out", "+  and  −"),
+    ("Plots", "Pan", "Shift+arrows"),
+    ("Plots", "Show everything", "0"),
+    ("Heatmaps", "Move from cell to cell", "Arrows"),
+    ("Attention", "Another layer", "Up  and  Down"),
+    ("Attention", "Another head", "Left  and  Right"),
+    ("Tables", "Copy the selected rows", "Ctrl+C"),
+    ("Anywhere", "Open the context menu", "Menu, or Shift+F10"),
+]
+
+
+def build_menus(window: QMainWindow, trigger: Callable[[str], None]) -> dict[str, QAction]:
+    """Fill the menu bar. Each action's `data` is the name of its menu."""
+    actions = {}
+    for name, groups in MENUS.items():
+        menu = QMenu(f"&{name}", window)
+        window.menuBar().addMenu(menu)
+        for group in groups:
+            menu.addSeparator()
+            for action_id, title, keys in group:
+                action = actions[action_id] = QAction(title, window)
+                action.setShortcut(QKeySequence(keys))
+                action.setData(name)
+                action.triggered.connect(functools.partial(_trigger, trigger, action_id))
+                menu.addAction(action)
+    return actions
+
+
+def _trigger(trigger: Callable[[str], None], action_id: str, *checked: bool) -> None:
+    trigger(action_id)

@@ -1,0 +1,62 @@
+"""One window for each user: a second start hands its paths to the first."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtNetwork import QLocalServer, QLocalSocket
+
+from runglass.backend.user_folders import config_folder
+
+_WAIT_MS = 3000
+
+
+def hand_over(paths: list[Path]) -> bool:
+    """Whether a running window took the paths."""
+    socket = QLocalSocket()
+    socket.connectToServer(_address())
+    if not socket.waitForConnected(_WAIT_MS):
+        return False
+    socket.write(json.dumps([str(path.absolute()) for path in paths]).encode() + b"\n")
+    socket.waitForBytesWritten(_WAIT_MS)
+    return bool(socket.bytesAvailable()) or socket.waitForReadyRead(_WAIT_MS)
+
+
+class Listener(QObject):
+    #: Carries a list of paths, which is empty for a bare start.
+    received = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._server = QLocalServer(self)
+        self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
+        self._server.newConnection.connect(self._accept)
+        QLocalServer.removeServer(_address())  # nothing answered there, so it is left from a crash
+        self._server.listen(_address())
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _accept(self) -> None:
+        socket = self._server.nextPendingConnection()
+        socket.readyRead.connect(lambda: self._read(socket))
+        socket.disconnected.connect(socket.deleteLater)
+
+    def _read(self, socket: QLocalSocket) -> None:
+        if socket.canReadLine():
+            paths = json.loads(bytes(socket.readLine().data()))
+            socket.write(b"\n")
+            socket.flush()
+            self.received.emit([Path(path) for path in paths])
+
+
+def _address() -> str:
+    """A window on another display, as over SSH, is of no use here, so each has its own."""
+    display = [os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")]
+    digest = hashlib.sha256(os.fsencode(f"{config_folder()} {display}")).hexdigest()[:16]
+    # The user's own folder where there is one: in a shared one, another user could take the name.
+    private = os.environ.get("XDG_RUNTIME_DIR", "")
+    name = f"runglass-{digest}"
+    return str(Path(private, name)) if private and Path(private).is_dir() else name

@@ -1,0 +1,50 @@
+"""Starting the window."""
+
+import gc
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+
+from runglass.app.application import DEMO_RUN, Application
+from runglass.app.instance import Listener, hand_over
+
+if TYPE_CHECKING:
+    from runglass.app.window import MainWindow
+
+
+def run_window(names: list[str], *, demo: bool, fresh: bool, new_window: bool) -> int:
+    paths = [*map(Path, names), *([DEMO_RUN] if demo else [])]
+    application = Application(["runglass"])
+    if not new_window and hand_over(paths):
+        return 0
+    listener = None if new_window else Listener(application)
+    # Imported only now, so that handing over is quick.
+    from runglass.app.window import MainWindow
+    from runglass.models.pool import pool
+
+    window = MainWindow()
+    sys.excepthook = lambda kind, error, trace: window.report_unexpected(error)
+    signal.signal(signal.SIGINT, lambda *_: window.close())
+    application.files_opened.connect(lambda paths: _bring_up(window, paths))
+    if listener:
+        listener.received.connect(application.files_opened)
+    if not (fresh or new_window):
+        window.restore_session()
+    window.open_each(paths)
+    window.show()
+    gc.freeze()  # what is loaded by now stays, and need not be searched for garbage again
+    status = application.exec()
+    if listener:
+        listener.close()
+    pool().shut_down()
+    return status
+
+
+def _bring_up(window: "MainWindow", paths: list[Path]) -> None:
+    window.open_each(paths)
+    window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
+    window.raise_()
+    window.activateWindow()

@@ -1,0 +1,90 @@
+"""How the window is divided, and which of its panels show."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from PySide6.QtWidgets import QSplitter, QStackedWidget, QTabWidget, QWidget
+
+from runglass.views.common.controls import label, link
+from runglass.views.common.host import Host
+from runglass.views.common.layouts import column, restore_sizes, split
+from runglass.views.common.notice import Notice
+from runglass.views.common.page import Page, value_in
+from runglass.views.shell.jobs_panel import JobsPanel
+from runglass.views.shell.problems_panel import ProblemsPanel
+from runglass.views.shell.sources_tree import SourcesTree
+
+
+class Panels(QWidget):
+    def __init__(self, host: Host, welcome: QWidget) -> None:
+        super().__init__()
+        self.sources = SourcesTree()
+        self.jobs = JobsPanel(host)
+        self.problems = ProblemsPanel()
+        self.notice = Notice(closable=True)
+        self._welcome = welcome
+        self._pages, self._inspectors = QStackedWidget(), QStackedWidget()
+        self._pages.addWidget(welcome)
+        heading = label("Sources", "section")
+        heading.setContentsMargins(12, 8, 0, 6)
+        self._sides = {
+            "sources": column(heading, self.sources, grow=self.sources),
+            "inspector": self._inspectors,
+        }
+        self._wanted = dict.fromkeys(self._sides, True)
+        self._has_sources = False
+        self.drawer = QTabWidget(documentMode=True)
+        self.drawer.tabBar().setAccessibleName("Jobs and problems")
+        self.drawer.addTab(self.jobs, "Jobs")
+        self.drawer.addTab(self.problems, "Problems")
+        self.drawer.setCornerWidget(link("Hide", self.drawer.hide))
+        self._across = split((self._sides["sources"], 0), (self._pages, 1), (self._inspectors, 0))
+        self._down = split((self._across, 1), (self.drawer, 0), vertical=True)
+        self._inspectors.setMinimumWidth(200)
+        self._across.setSizes([190, 830, 260])
+        self._down.setSizes([560, 130])
+        self.drawer.hide()
+        column(self.notice, self._down, grow=self._down, into=self)
+
+    def add_page(self, page: Page) -> None:
+        if self._pages.indexOf(page) < 0:
+            self._pages.addWidget(page)
+            self._inspectors.addWidget(page.inspector)
+
+    def show_page(self, page: Page | None, *, has_sources: bool) -> None:
+        """With nothing open, the welcome page has the window to itself."""
+        self._has_sources = has_sources
+        self._pages.setCurrentWidget(page or self._welcome)
+        if page:
+            self._inspectors.setCurrentWidget(page.inspector)
+        self._show_sides()
+
+    def toggle_side(self, name: str) -> None:
+        self._wanted[name] = not self._wanted[name]
+        self._show_sides()
+
+    def reveal(self, panel: QWidget) -> None:
+        """`panel` is `jobs` or `problems`."""
+        self.drawer.setCurrentWidget(panel)
+        self.drawer.show()
+
+    def toggle_drawer(self, panel: QWidget) -> None:
+        if panel.isVisibleTo(self):
+            self.drawer.hide()
+        else:
+            self.reveal(panel)
+            panel.setFocus()
+
+    def state(self) -> dict[str, Any]:
+        return {"across": self._across.sizes(), "down": self._down.sizes(), **self._wanted}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._wanted = {name: value_in(state, name, bool) is not False for name in self._sides}
+        self._show_sides()
+        splitters: dict[str, QSplitter] = {"across": self._across, "down": self._down}
+        for name, splitter in splitters.items():
+            restore_sizes(splitter, state.get(name))
+
+    def _show_sides(self) -> None:
+        for name, side in self._sides.items():
+            side.setVisible(self._wanted[name] and self._has_sources)

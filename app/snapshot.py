@@ -1,0 +1,97 @@
+"""Drawing a source as the window would, without showing one."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
+from PySide6.QtWidgets import QApplication
+
+from runglass.app.application import Application
+from runglass.app.window import MainWindow
+from runglass.backend.errors import RequestError, RunglassError
+from runglass.backend.problems import Problem
+from runglass.models.pool import pool
+from runglass.views.common.figure import Figure
+from runglass.views.common.heatmap import Heatmap
+from runglass.views.common.page import Page
+from runglass.views.common.printing import draw_file
+from runglass.views.common.theme import appearance
+
+#: Views chain their requests through short timers, so one idle moment does not mean done.
+_CALM_MS = 60
+
+
+def settle() -> None:
+    """Run the event loop until every worker has been idle for a moment."""
+    loop, calm = QEventLoop(), QTimer(singleShot=True, interval=_CALM_MS)
+    calm.timeout.connect(lambda: calm.start() if pool().busy else loop.quit())
+    connection = pool().idle.connect(calm.start)
+    calm.start()
+    loop.exec()
+    pool().idle.disconnect(connection)
+
+
+def snapshot(
+    path: Path, suffix: str, size: tuple[int, int], view: str | None, selection: Mapping[str, int]
+) -> tuple[bytes, list[Problem]]:
+    """The content of the figure's file, and the source's problems."""
+    owns_application = QApplication.instance() is None
+    if owns_application:
+        Application(["runglass", "-platform", "offscreen"])
+    errors: list[BaseException] = []
+    hook, sys.excepthook = sys.excepthook, lambda kind, error, trace: errors.append(error)
+    window = MainWindow(remember=False)
+    try:
+        page = _load(window, path, size, view, selection)
+        if errors:
+            raise errors[0]
+        return _draw(page, suffix, chosen=bool(selection)), list(page.source.problems)
+    finally:
+        sys.excepthook = hook
+        window.close()
+        window.deleteLater()
+        settle()
+        if owns_application:
+            pool().shut_down()
+
+
+def _load(
+    window: MainWindow,
+    path: Path,
+    size: tuple[int, int],
+    view: str | None,
+    selection: Mapping[str, Any],
+) -> Page:
+    appearance().choose_theme("light")
+    window.problems.forget()
+    window.panels.restore({"sources": False, "inspector": False})
+    window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
+    window.resize(*size)
+    window.show()
+    window.open(path)
+    settle()
+    page = window.page
+    if page is None:
+        raise RunglassError(*next(iter(window.problems), (path, "holds nothing to draw")))
+    if lacking := [name for name in selection if name not in page.selection()]:
+        raise RequestError(path, f"has no {lacking[0]} to choose")
+    page.select(selection)
+    if view:
+        page.show_view(next((n for n in page.view_names if n.lower() == view.lower()), view))
+    settle()
+    window.refresh()
+    window.panels.drawer.hide()
+    settle()
+    return page
+
+
+def _draw(page: Page, suffix: str, *, chosen: bool) -> bytes:
+    figure: Figure | None = page.main_figure()
+    if isinstance(figure, Heatmap) and figure.picture is None and chosen:
+        raise RunglassError("", figure.message)
+    if figure is not None:
+        return figure.draw(suffix)()
+    shown = page.tabs.currentWidget() or page
+    return draw_file(suffix, shown.size(), lambda painter: shown.render(painter, QPoint()))()

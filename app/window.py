@@ -1,0 +1,229 @@
+"""The main window. It is the `Host` of its pages."""
+
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragMoveEvent, QDropEvent, QGuiApplication
+from PySide6.QtWidgets import QMainWindow, QMenu
+
+from runglass.app.actions import build_menus
+from runglass.app.application import DEMO_RUN
+from runglass.app.error_log import details_of, log_unexpected
+from runglass.app.open_pages import OpenPages, entry_of
+from runglass.app.panels import Panels
+from runglass.app.settings import Settings, load_settings, save_settings
+from runglass.app.window_commands import WindowCommands
+from runglass.app.workspace import (
+    Entry,
+    Workspace,
+    is_workspace,
+    read_workspace,
+    session_path,
+    write_workspace,
+)
+from runglass.backend.errors import RunglassError
+from runglass.backend.problems import Problems
+from runglass.backend.source import Source
+from runglass.backend.units import format_count
+from runglass.models.items import one_line
+from runglass.models.jobs import Job, Jobs, JobState
+from runglass.models.reader import Reader
+from runglass.views.common.controls import literal
+from runglass.views.common.dialogs import confirm
+from runglass.views.common.page import Page, value_in
+from runglass.views.common.theme import appearance
+from runglass.views.shell.jobs_panel import REFRESH_MS
+from runglass.views.shell.status_bar import StatusBar
+from runglass.views.shell.welcome import Welcome
+
+_SOURCE_MENU = ("compare", "overlay", "bundle", "verify", "copy_path", "reload", "close")
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, *, remember: bool = True) -> None:
+        """Without `remember` it stores nothing: no recent files, settings or session."""
+        super().__init__()
+        self.jobs = Jobs(self)
+        #: Those that belong to no open source, such as a path that did not open.
+        self.problems = Problems()
+        self.settings = load_settings(self.problems)
+        self.open_pages = OpenPages(self, self)
+        self.welcome = Welcome(self.windowIcon(), self.trigger, self.open)
+        self.panels = Panels(self, self.welcome)
+        self.menu_actions = build_menus(self, self.trigger)
+        self.status = StatusBar(
+            lambda: self.trigger("panel.jobs"), lambda: self.trigger("panel.problems")
+        )
+        self._commands = WindowCommands(self)
+        self._remember = remember
+        self._settings_writer = Reader(self)
+        self._recent_menu = QMenu(self)
+        self.setCentralWidget(self.panels)
+        self.setStatusBar(self.status)
+        self.setAcceptDrops(True)
+        self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
+        self._connect()
+        self._apply_settings()
+        self._show_pages()
+
+    @property
+    def page(self) -> Page | None:
+        return self.open_pages.current
+
+    def open(self, *paths: Path, kind: str | None = None) -> None:
+        self.open_pages.open(Entry(tuple(os.path.abspath(path) for path in paths), kind))  # noqa: PTH100
+
+    def open_each(self, paths: Iterable[Path]) -> None:
+        """Where a drop, the Open dialog and the command line all end up."""
+        self.panels.notice.hide()
+        for path in paths:
+            self.open(path)
+
+    def close_source(self, source: Source) -> None:
+        for page in self.open_pages.pages:
+            if page.source is source:
+                self.open_pages.close(page)
+
+    def sources(self) -> list[Source]:
+        return [page.source for page in self.open_pages.pages]
+
+    def show_status(self, text: str) -> None:
+        self.status.say(text)
+
+    def trigger(self, action_id: str) -> None:
+        if command := self._commands.available().get(action_id):
+            command()
+
+    def report_problem(self, error: RunglassError) -> None:
+        self.problems.record(error)
+        self.panels.notice.say(str(error), "bad")
+
+    def report_unexpected(self, error: BaseException) -> None:
+        copy = functools.partial(QGuiApplication.clipboard().setText, details_of(error))
+        text = f"Something went wrong, and Runglass goes on: {log_unexpected(error)}"
+        self.panels.notice.say(text, "bad", ("Copy details", copy))
+
+    def change_settings(self, settings: Settings) -> None:
+        self.settings = settings
+        self._apply_settings()
+        if self._remember:
+            self._settings_writer.request(lambda _: save_settings(settings), lambda _: None)
+
+    def workspace(self) -> Workspace:
+        pages = self.open_pages.pages
+        geometry = bytes(self.saveGeometry().toBase64().data()).decode()
+        return Workspace(
+            (*map(entry_of, pages), *self.open_pages.opening),
+            pages.index(self.page) if self.page else 0,
+            {"geometry": geometry, **self.panels.state()},
+        )
+
+    def restore(self, workspace: Workspace) -> None:
+        """Its sources join those that are open."""
+        if not self.isVisible():
+            geometry = value_in(workspace.layout, "geometry", str) or ""
+            self.restoreGeometry(QByteArray.fromBase64(geometry.encode(errors="ignore")))
+        for index, entry in enumerate(workspace.sources):
+            self.open_pages.open(entry, show=index == workspace.current)
+        self.panels.restore(workspace.layout)
+
+    def restore_session(self) -> None:
+        with self.problems.recording():
+            if is_workspace(session_path()):
+                self.restore(read_workspace(session_path()))
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        self.dragMoveEvent(event)
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            # Never as a move, after which a file manager would delete the source.
+            event.setDropAction(Qt.DropAction.CopyAction)
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        urls = event.mimeData().urls()
+        self.open_each(Path(url.toLocalFile()) for url in urls if url.isLocalFile())
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._may_stop_jobs():
+            event.ignore()
+            return
+        if self._remember and self.isVisible():
+            with self.problems.recording():
+                write_workspace(self.workspace(), session_path(), relative=False)
+                save_settings(self.settings)
+        for job in self.jobs.running:
+            job.cancel()
+        self.open_pages.close_all()
+
+    def _may_stop_jobs(self) -> bool:
+        titles = [j.title for j in self.jobs.running if not j.quiet and not j.progress.cancelled]
+        question = f"Cancel {format_count(len(titles), 'running job')} and quit?"
+        return not titles or confirm(self, question, "\n".join(titles), "Quit")
+
+    def _connect(self) -> None:
+        self.open_pages.changed.connect(self._show_pages)
+        self.open_pages.added.connect(self._add_page)
+        self.open_pages.failed.connect(self.report_problem)
+        self.open_pages.workspace_found.connect(self.restore)
+        self.jobs.started.connect(self._reveal_job)
+        self.jobs.ended.connect(self._reveal_job)
+        self.panels.sources.chosen.connect(self._choose)
+        self.panels.sources.addActions([self.menu_actions[name] for name in _SOURCE_MENU])
+        self.menu_actions["recent"].setMenu(self._recent_menu)
+        timer = QTimer(self, interval=REFRESH_MS)
+        timer.timeout.connect(self.refresh)
+        timer.start()
+
+    def refresh(self) -> None:
+        """Workers add problems and make progress without a signal, so the window looks."""
+        lists: dict[Problems, Path | None] = {s.problems: s.path for s in self.sources()}
+        had_none = not self.panels.problems.count
+        self.panels.problems.show_problems({self.problems: None} | lists)
+        if had_none and any(lists) and not self.panels.drawer.isVisibleTo(self):
+            self.panels.reveal(self.panels.problems)
+        self.status.show_activity(self.jobs.running, self.panels.problems.count)
+        available = self._commands.available()
+        for action_id, action in self.menu_actions.items():
+            action.setEnabled(action_id in available)
+        self.menu_actions["recent"].setEnabled(bool(self.settings.recent))
+
+    def _apply_settings(self) -> None:
+        self.settings.apply_budget()
+        appearance().choose_theme(self.settings.theme)
+        appearance().choose_color_map(self.settings.color_map)
+        self.welcome.show_recent(self.settings.recent)
+        for action in self._recent_menu.actions():
+            self._recent_menu.removeAction(action)
+            action.deleteLater()  # one of them may be the caller
+        for path in self.settings.recent:
+            self._recent_menu.addAction(literal(path), functools.partial(self.open, Path(path)))
+
+    def _add_page(self, page: Page) -> None:
+        self.panels.add_page(page)
+        if len(page.source.paths) == 1 and page.source.path != DEMO_RUN:
+            self.change_settings(self.settings.with_recent(page.source.path))
+
+    def _show_pages(self) -> None:
+        page, pages = self.page, self.open_pages.pages
+        opening = [Path(entry.paths[0]).name for entry in self.open_pages.opening]
+        self.panels.sources.show_pages(pages, opening, page)
+        self.panels.show_page(page, has_sources=bool(pages or opening))
+        self.setWindowTitle(f"{one_line(page.source.title)} – Runglass" if page else "Runglass")
+        self.status.set_resting_text("   ".join(map(str, page.source.paths)) if page else "")
+        self.refresh()
+
+    def _choose(self, page: Page, view: str) -> None:
+        if view:
+            page.show_view(view)
+        self.open_pages.show(page)
+
+    def _reveal_job(self, job: Job) -> None:
+        if not job.quiet and job.state in (JobState.RUNNING, JobState.FAILED):
+            self.panels.reveal(self.panels.jobs)

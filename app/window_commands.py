@@ -1,0 +1,209 @@
+"""What the window's own actions do. A page may take over any of them."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QApplication, QLineEdit, QMessageBox
+
+from runglass.app.actions import WIDGET_KEYS
+from runglass.app.application import DEMO_RUN
+from runglass.app.workspace import SUFFIX, write_workspace
+from runglass.backend.disk_cache import clear_cache
+from runglass.backend.errors import DamagedError
+from runglass.backend.progress import Progress
+from runglass.backend.source import Source
+from runglass.backend.units import format_bytes, format_count
+from runglass.models.jobs import Outcome
+from runglass.views.common.dialogs import ask_folder, ask_open_path, ask_open_paths
+from runglass.views.common.figure import Figure
+from runglass.views.common.page import Page
+from runglass.views.common.plot import Plot
+from runglass.views.common.saving import save_as
+from runglass.views.common.theme import appearance
+from runglass.views.shell.commands import Palette, ShortcutSheet
+
+if TYPE_CHECKING:
+    from runglass.app.window import MainWindow
+
+Commands = dict[str, Callable[[], object]]
+
+
+class WindowCommands(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window = window
+
+    def available(self) -> Commands:
+        """By action id. It is asked several times a second, so it has to be cheap."""
+        page = self._window.page
+        commands = self._always() | self._on_several_sources()
+        if page:
+            commands |= self._on_page(page) | dict(page.commands())
+        return commands
+
+    def _always(self) -> Commands:
+        window, panels = self._window, self._window.panels
+        actions = [action for action in window.menu_actions.values() if not action.menu()]
+        return {
+            "open": lambda: window.open_each(ask_open_paths(window, "Open")),
+            "open_folder": lambda: self._open_one(ask_folder(window, "Open folder")),
+            "demo": lambda: window.open(DEMO_RUN),
+            "record": self._record,
+            "workspace.open": lambda: self._open_one(
+                ask_open_path(window, "Open workspace", f"Workspace (*{SUFFIX})")
+            ),
+            "workspace.save": self._save_workspace,
+            "quit": window.close,
+            "preferences": self._show_preferences,
+            "palette": lambda: Palette(window, actions).open(),
+            "panel.sources": lambda: panels.toggle_side("sources"),
+            "panel.inspector": lambda: panels.toggle_side("inspector"),
+            "panel.jobs": lambda: panels.toggle_drawer(panels.jobs),
+            "panel.problems": lambda: panels.toggle_drawer(panels.problems),
+            "theme": self._switch_theme,
+            "store.merge": self._merge,
+            "cache.clear": lambda: window.jobs.start(window, "Clear the cache", _clear_cache),
+            "shortcuts": lambda: ShortcutSheet(window, actions, WIDGET_KEYS).show(),
+            "about": self._show_about,
+        }
+
+    def _on_page(self, page: Page) -> Commands:
+        window, pages, source = self._window, self._window.open_pages, page.source
+        commands: Commands = {
+            "reload": lambda: pages.reload(page),
+            "close": lambda: pages.close(page),
+            "close_all": self._close_all,
+            "copy_path": lambda: QGuiApplication.clipboard().setText(str(source.path)),
+            "find": lambda: self._find(page),
+            "verify": lambda: window.jobs.start(
+                page, f"Verify {source.title}", functools.partial(_verify, source)
+            ),
+            "view.next": lambda: _step_view(page, 1),
+            "view.previous": lambda: _step_view(page, -1),
+            "source.next": lambda: self._step_source(page, 1),
+            "source.previous": lambda: self._step_source(page, -1),
+            "plot.copy": lambda: self._with_figure(page, lambda f: f.copy_figure()),
+            "plot.save": lambda: self._with_figure(page, lambda f: f.save_figure()),
+            "plot.export": lambda: self._with_figure(page, lambda f: f.export_figure_data()),
+            "plot.reset": lambda: [
+                p.reset_zoom() for p in page.findChildren(Plot) if p.isVisible()
+            ],
+        }
+        if type(source).bundle is not Source.bundle:
+            commands["bundle"] = lambda: _export_bundle(page)
+        return commands
+
+    def _on_several_sources(self) -> Commands:
+        """On the sources selected in the tree, or if that is one, on all that are open."""
+        window = self._window
+        selected = [page.source for page in window.panels.sources.selected_pages()]
+        sources = selected if len(selected) > 1 else window.sources()
+        runs = [source.path for source in sources if source.kind == "run"]
+        logs = [source.path for source in sources if source.kind in ("run", "jsonl")]
+        commands: Commands = {}
+        if len(runs) == 2:
+            commands["compare"] = lambda: window.open(*runs, kind="run-comparison")
+        elif runs:
+            hint = "Open two runs, or select two under Sources with Ctrl+click."
+            commands["compare"] = lambda: window.show_status(hint)
+        if len(logs) > 1:
+            commands["overlay"] = lambda: window.open(*logs, kind="overlay")
+        return commands
+
+    def _open_one(self, path: Path | None) -> None:
+        self._window.open_each([path] if path else [])
+
+    def _close_all(self) -> None:
+        self._window.open_pages.close_all()
+        self._window.problems.forget()
+
+    def _step_source(self, page: Page, step: int) -> None:
+        pages = self._window.open_pages.pages
+        self._window.open_pages.show(pages[(pages.index(page) + step) % len(pages)])
+
+    def _find(self, page: Page) -> None:
+        boxes = [box for box in page.findChildren(QLineEdit, "search") if box.isVisible()]
+        if boxes:
+            boxes[0].setFocus()
+            boxes[0].selectAll()
+        else:
+            self._window.show_status("This view has nothing to search.")
+
+    def _with_figure(self, page: Page, act: Callable[[Figure], None]) -> None:
+        focused = QApplication.focusWidget()
+        figure = focused if isinstance(focused, Figure) else page.main_figure()
+        if figure:
+            act(figure)
+        else:
+            self._window.show_status("This view has no plot.")
+
+    def _switch_theme(self) -> None:
+        is_dark = appearance().theme.is_dark
+        self._window.change_settings(
+            replace(self._window.settings, theme="light" if is_dark else "dark")
+        )
+
+    def _save_workspace(self) -> None:
+        workspace = self._window.workspace()
+        save_as(
+            self._window,
+            "Save workspace",
+            "workspace",
+            {SUFFIX: "Workspace"},
+            lambda path, _: write_workspace(workspace, path),
+        )
+
+    # Dialogs are imported when they are asked for, which keeps them out of the start-up.
+
+    def _record(self) -> None:
+        from runglass.views.recording.dialog import record_run
+
+        record_run(self._window, self._window)
+
+    def _merge(self) -> None:
+        from runglass.views.merge.dialog import merge_store
+
+        merge_store(self._window, self._window)
+
+    def _show_preferences(self) -> None:
+        from runglass.app.preferences import Preferences
+
+        Preferences(self._window).show()
+
+    def _show_about(self) -> None:
+        from importlib.metadata import version
+
+        text = "A viewer for what machine-learning and scientific runs leave on disk."
+        QMessageBox.about(
+            self._window,
+            "About Runglass",
+            f"Runglass {version('runglass')}\n\n{text}\nMIT licence.",
+        )
+
+
+def _step_view(page: Page, step: int) -> None:
+    page.tabs.setCurrentIndex((page.tabs.currentIndex() + step) % max(1, page.tabs.count()))
+
+
+def _export_bundle(page: Page) -> None:
+    source = page.source
+    name = f"run_{source.title}" if source.kind == "run" else source.title
+    write = functools.partial(source.bundle, overwrite=True)
+    save_as(page, "Export bundle", name, {".zip": "Bundle"}, write, openable=True)
+
+
+def _verify(source: Source, progress: Progress) -> Outcome:
+    with source.problems.recording():
+        source.verify(progress)
+    if source.problems:
+        raise DamagedError("", f"{format_count(len(source.problems), 'problem')}: see Problems")
+    return Outcome("No damage found")
+
+
+def _clear_cache(progress: Progress) -> Outcome:
+    return Outcome(f"Freed {format_bytes(clear_cache())}")

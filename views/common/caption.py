@@ -1,0 +1,77 @@
+"""The words above a plot: its title, a note, and the legend. All of it is plain text."""
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QFont, QFontMetricsF, QPainter, QTextOption
+
+from runglass.models.items import one_line, shortened
+from runglass.views.common.theme import Theme
+
+_MARGIN = 10
+_GAP = 14
+_SWATCH = 14
+_MOST_ENTRIES = 16
+
+
+@dataclass(frozen=True)
+class _Piece:
+    text: str
+    font: QFont
+    color: str
+    swatch: int | str | None
+    baseline: QPointF
+
+
+@dataclass(frozen=True)
+class Caption:
+    title: str = ""
+    note: str = ""
+    legend: tuple[tuple[str, int | str], ...] = ()
+
+    def height(self, font: QFont, width: int) -> int:
+        pieces = self._pieces(font, width)
+        return int(pieces[-1].baseline.y() + QFontMetricsF(font).descent()) if pieces else 0
+
+    def paint(self, painter: QPainter, width: int, theme: Theme) -> None:
+        font = painter.font()
+        for piece in self._pieces(font, width):
+            if piece.swatch is not None:
+                corner = piece.baseline - QPointF(_SWATCH, 8)
+                painter.fillRect(QRectF(corner.x(), corner.y(), 9, 8), theme.color(piece.swatch))
+            painter.setFont(piece.font)
+            painter.setPen(theme.color(piece.color))
+            painter.drawText(piece.baseline, piece.text)
+        painter.setFont(font)
+
+    def _pieces(self, font: QFont, width: int) -> list[_Piece]:
+        """Set side by side, going on to a new line where the width ends."""
+        bold = QFont(font)
+        bold.setWeight(QFont.Weight.DemiBold)
+        wanted: list[tuple[str, QFont, str, int | str | None]] = [(self.title, bold, "text", None)]
+        wanted += [(name, font, "muted", color) for name, color in self.legend[:_MOST_ENTRIES]]
+        if len(self.legend) > _MOST_ENTRIES:
+            wanted.append((f"and {len(self.legend) - _MOST_ENTRIES} more", font, "muted", None))
+        wanted += [(part, font, "muted", None) for part in self.note.split("\n")]
+        line = QFontMetricsF(font)
+        pieces, x, y = [], float(_MARGIN), 8 + line.ascent()
+        for text, face, color, swatch in wanted:
+            if not text:
+                continue
+            metrics, indent = QFontMetricsF(face), 0 if swatch is None else _SWATCH
+            room = width - 2 * _MARGIN - indent
+            shown = metrics.elidedText(one_line(text), Qt.TextElideMode.ElideRight, room)
+            length = indent + metrics.horizontalAdvance(shown)
+            if x > _MARGIN and x + length > width - _MARGIN:
+                x, y = _MARGIN, y + line.height() + 1
+            pieces.append(_Piece(shown, face, color, swatch, QPointF(x + indent, y)))
+            x += length + _GAP
+        return pieces
+
+
+def paint_message(painter: QPainter, area: QRectF, text: str, theme: Theme) -> None:
+    """Words in place of a plot."""
+    option = QTextOption(Qt.AlignmentFlag.AlignCenter)
+    option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+    painter.setPen(theme.color("muted"))
+    painter.drawText(area.adjusted(24, 8, -24, -8), shortened(text, 600), option)

@@ -1,0 +1,268 @@
+"""Small plots of lines, points, bars and intervals. Long series belong in the timeline."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from pyqtgraph.GraphicsScene.mouseEvents import MouseClickEvent
+from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtGui import QColor
+
+from runglass.backend.errors import RunglassError
+from runglass.backend.progress import Progress
+from runglass.backend.units import format_number
+from runglass.models.items import one_line
+from runglass.models.reader import Reader
+from runglass.views.common.plot import Plot, set_axis_title
+from runglass.views.common.saving import Rows
+
+_HOVER_PIXELS = 40
+#: Wide lines are drawn by a much slower route, so only short ones get them.
+_WIDE_UP_TO = 600
+
+
+@dataclass(frozen=True)
+class Series:
+    """NaN is a gap. For `steps` and `bars`, `x` may hold the edges, one more than `y`.
+
+    `segments` joins each pair of points, as for the intervals of a forest plot.
+    """
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+    name: str = ""
+    #: See `Theme.color`.
+    color: int | str = 0
+    style: Literal["line", "line+points", "points", "area", "steps", "bars", "segments"] = "line"
+    size: float = 0.0
+    opacity: float = 1.0
+
+    @property
+    def centres(self) -> NDArray[Any]:
+        return (self.x[:-1] + self.x[1:]) / 2 if len(self.x) > len(self.y) else self.x
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A dashed line across the chart, at `x` or at `y`."""
+
+    x: float | None = None
+    y: float | None = None
+    color: int | str = "faint"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    series: Sequence[Series]
+    x_title: str
+    y_title: str
+    title: str = ""
+    note: str = ""
+    rules: Sequence[Rule] = ()
+    #: Words for the positions 0, 1, 2 and so on. Those on the y axis run downwards.
+    x_labels: Sequence[str] | None = None
+    y_labels: Sequence[str] | None = None
+    #: Counts of zero and less then lie on the floor.
+    log_y: bool = False
+
+
+class Chart(Plot):
+    #: Carries the series' index and the point's.
+    point_chosen = Signal(int, int)
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.drawing: Drawing | None = None
+        self.panel = self.add_panel(0, _Axis("left"), _Axis("bottom"))
+        self._loader, self._prober, self._chooser = Reader(self), Reader(self), Reader(self)
+        self._cursor = pg.InfiniteLine(angle=90)
+        self._cursor.hide()
+        self.scene().sigMouseClicked.connect(self._click)
+
+    def load(self, fetch: Callable[[Progress], Drawing]) -> None:
+        """Draw what `fetch` gives on a worker thread. If it fails, its error shows instead."""
+        self._loader.request(fetch, self.show_drawing, self._fail)
+
+    def show_drawing(self, drawing: Drawing) -> None:
+        """The zoom stays if the user set it."""
+        self._loader.cancel()
+        self.drawing = drawing
+        self.show_message("")
+        named = {series.name: series.color for series in drawing.series if series.name}
+        self.set_caption(drawing.title, drawing.note, list(named.items()) if len(named) > 1 else ())
+        view, left, bottom = self.panel
+        view.invertY(drawing.y_labels is not None)
+        left.describe(drawing.y_title, drawing.y_labels, log=drawing.log_y)
+        bottom.describe(drawing.x_title, drawing.x_labels, log=False)
+        self._build()
+        if not self.zoomed:
+            self.reset_zoom()
+
+    def clear(self, message: str = "") -> None:
+        self._loader.cancel()
+        self.drawing = None
+        self.set_caption()
+        self.show_message(message)
+
+    def set_cursor(self, x: float | None) -> None:
+        """A line at the selection."""
+        self._cursor.setVisible(x is not None)
+        self._cursor.setPos(x or 0)
+
+    def restyle(self) -> None:
+        super().restyle()
+        self._build()
+
+    def figure_rows(self) -> Rows | None:
+        drawing = self.drawing
+        return (lambda _: _rows(drawing)) if drawing else None
+
+    def hover(self, position: QPointF) -> None:
+        def show(found: tuple[int, int] | None) -> None:
+            self.show_readout(_describe(drawing, *found) if drawing and found else "", position)
+
+        drawing = self.drawing
+        self._find_nearest(self._prober, position, show)
+
+    def _click(self, event: MouseClickEvent) -> None:
+        self._find_nearest(
+            self._chooser, event.scenePos(), lambda found: found and self.point_chosen.emit(*found)
+        )
+
+    def _find_nearest(
+        self, reader: Reader, position: QPointF, done: Callable[[tuple[int, int] | None], object]
+    ) -> None:
+        drawing, view = self.drawing, self.panel.view
+        if drawing and view.sceneBoundingRect().contains(position):
+            point, pixel = view.mapSceneToView(position), view.viewPixelSize()
+            reader.request(lambda _: _nearest(drawing, point.x(), point.y(), pixel), done)
+        else:
+            reader.cancel()
+            done(None)
+
+    def _fail(self, error: RunglassError) -> None:
+        self.clear(str(error))
+
+    def _build(self) -> None:
+        view = self.panel.view
+        view.clear()
+        if self.drawing is None:
+            return
+        for series in self.drawing.series:
+            color = self.theme.color(series.color)
+            color.setAlphaF(series.opacity)
+            for item in _items(series, _heights(self.drawing, series), color):
+                view.addItem(item)
+        for rule in self.drawing.rules:
+            pen = pg.mkPen(self.theme.color(rule.color), style=Qt.PenStyle.DashLine)
+            y = np.log10(rule.y) if self.drawing.log_y and rule.y else rule.y
+            place, angle = (y, 0) if rule.x is None else (rule.x, 90)
+            view.addItem(pg.InfiniteLine(place, angle, pen), ignoreBounds=True)
+        shown = self._cursor.isVisible()
+        self._cursor.setPen(self.theme.accent)
+        view.addItem(self._cursor, ignoreBounds=True)
+        self._cursor.setVisible(shown)
+
+
+class _Axis(pg.AxisItem):
+    _labels: Sequence[str] | None = None
+
+    def describe(self, title: str, labels: Sequence[str] | None, *, log: bool) -> None:
+        self._labels = labels
+        self.logMode = log
+        self.picture = None
+        set_axis_title(self, title)
+
+    def tickValues(self, low: float, high: float, size: float) -> Any:
+        if self._labels is None:
+            return super().tickValues(low, high, size)
+        low, high = sorted((low, high))
+        room = 16 if self.orientation == "left" else 70
+        step = max(1, int(np.ceil((high - low) * room / max(size, 1))))
+        first = max(0, int(np.ceil(low / step))) * step
+        return [(step, list(range(first, min(len(self._labels), int(high) + 1), step)))]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> Any:
+        if self._labels is None:
+            return super().tickStrings(values, scale, spacing)
+        return [one_line(self._labels[int(value)], 28) for value in values]
+
+
+def _heights(drawing: Drawing, series: Series) -> NDArray[np.float64]:
+    y = np.asarray(series.y, np.float64)
+    if drawing.log_y:
+        floor = -0.5 if series.style in ("bars", "steps", "area") else np.nan
+        y = np.log10(y, out=np.full(y.shape, floor), where=y > 0)
+    return np.where(np.isfinite(y), y, np.nan)
+
+
+def _items(series: Series, y: NDArray[np.float64], color: QColor) -> Iterator[Any]:
+    x, style = np.asarray(series.x, np.float64), series.style
+    if not np.isfinite(y).any():
+        return
+    wash = QColor(color)
+    wash.setAlphaF(color.alphaF() * (0.75 if style == "bars" else 0.18))
+    pen = pg.mkPen(color, width=series.size or (1.6 if len(y) <= _WIDE_UP_TO else 1))
+    floor = min(0.0, float(np.nanmin(y))) if style != "bars" or len(x) > len(y) else 0.0
+    if style == "bars" and len(x) == len(y):
+        yield pg.BarGraphItem(
+            x=x, height=np.nan_to_num(y), width=0.8, brush=color, pen=pg.mkPen(None)
+        )
+    elif style in ("bars", "steps"):
+        edges = x if len(x) > len(y) else np.append(x - 0.5, x[-1] + 0.5)
+        fill = {"fillLevel": floor, "brush": wash} if style == "bars" else {}
+        pen = pg.mkPen(None) if style == "bars" else pen
+        yield pg.PlotCurveItem(edges, np.nan_to_num(y), stepMode="center", pen=pen, **fill)
+    elif style != "points":
+        fill = {"fillLevel": floor, "brush": wash} if style == "area" else {}
+        connect = "pairs" if style == "segments" else "finite"
+        yield pg.PlotCurveItem(x, y, pen=pen, connect=connect, antialias=True, **fill)
+    if style in ("points", "line+points"):
+        size = series.size if style == "points" and series.size else 5
+        shown = np.isfinite(x) & np.isfinite(y)
+        yield pg.ScatterPlotItem(x[shown], y[shown], size=size, brush=color, pen=pg.mkPen(None))
+
+
+def _nearest(
+    drawing: Drawing, x: float, y: float, pixel: tuple[float, float]
+) -> tuple[int, int] | None:
+    best, found = float(_HOVER_PIXELS), None
+    for index, series in enumerate(drawing.series):
+        with np.errstate(all="ignore"):
+            down = (_heights(drawing, series) - y) / pixel[1]
+            # Anywhere in a bar's column counts as on the bar.
+            down = np.clip(down, -10, 10) if series.style == "bars" else down
+            distances = np.nan_to_num(np.hypot((series.centres - x) / pixel[0], down), nan=np.inf)
+        if distances.size and distances.min() < best:
+            best, found = float(distances.min()), (index, int(distances.argmin()))
+    return found
+
+
+def _describe(drawing: Drawing, index: int, point: int) -> str:
+    series = drawing.series[index]
+    x = _position(series.centres[point].item(), drawing.x_labels)
+    y = _position(series.y[point].item(), drawing.y_labels)
+    if len(series.x) > len(series.y):
+        x = " to ".join(format_number(edge) for edge in series.x[point : point + 2].tolist())
+    lines = [series.name, f"{drawing.x_title}:  {x}".lstrip(": "), f"{drawing.y_title}:  {y}"]
+    return "\n".join(line.lstrip(": ") for line in lines if line)
+
+
+def _position(value: float, labels: Sequence[str] | None) -> str:
+    if labels is not None and 0 <= round(value) < len(labels):
+        return one_line(labels[round(value)])
+    return format_number(value, 6)
+
+
+def _rows(drawing: Drawing) -> Iterator[Sequence[Any]]:
+    yield ["series", drawing.x_title or "x", drawing.y_title or "y"]
+    for series in drawing.series:
+        for x, y in zip(series.centres.tolist(), series.y.tolist(), strict=True):
+            yield [
+                series.name,
+                x if drawing.x_labels is None else _position(x, drawing.x_labels),
+                y if drawing.y_labels is None else _position(y, drawing.y_labels),
+            ]

@@ -1,0 +1,55 @@
+"""Colour maps that are perceptually uniform and safe for colour-blind readers."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtGui import QColor, QImage
+
+from runglass.backend.shading import NAN_INDEX, SHADES
+
+
+class ColorMap(NamedTuple):
+    #: Its name in pyqtgraph.
+    source: str
+    #: NaN gets a colour that the map itself does not have.
+    nan_color: str
+    nan_name: str
+
+
+_PINK, _GREEN = ("#ff4fa3", "pink"), ("#2ee6a8", "green")
+SEQUENTIAL = {
+    "viridis": ColorMap("viridis", *_PINK),
+    "cividis": ColorMap("cividis", *_PINK),
+    "magma": ColorMap("magma", *_GREEN),
+    "inferno": ColorMap("inferno", *_GREEN),
+    "plasma": ColorMap("plasma", *_GREEN),
+    "grey": ColorMap("CET-L1", *_PINK),
+}
+DIVERGING = ColorMap("CET-D1A", *_GREEN)
+
+
+def color_map(name: str, *, signed: bool = False) -> ColorMap:
+    return DIVERGING if signed else SEQUENTIAL.get(name, SEQUENTIAL["viridis"])
+
+
+@functools.cache
+def color_table(colors: ColorMap) -> list[int]:
+    """An ARGB value for each index that `Scale.indices` gives. Masked cells are transparent."""
+    import pyqtgraph as pg
+
+    shades = pg.colormap.get(colors.source).getLookupTable(nPts=SHADES, alpha=False).tolist()
+    table = [0xFF << 24 | red << 16 | green << 8 | blue for red, green, blue in shades]
+    table += [0] * (256 - SHADES)
+    table[NAN_INDEX] = QColor(colors.nan_color).rgba()
+    return table
+
+
+def to_image(indices: NDArray[np.uint8], colors: ColorMap) -> QImage:
+    """An image that owns its pixels."""
+    indices = np.ascontiguousarray(indices)
+    height, width = indices.shape
+    image = QImage(indices.data, width, height, width, QImage.Format.Format_Indexed8)
+    image.setColorTable(color_table(colors))
+    return image.convertToFormat(QImage.Format.Format_ARGB32_Premultiplied)

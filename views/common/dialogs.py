@@ -1,0 +1,66 @@
+"""The few modal questions. Everything else is said in place."""
+
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from runglass.backend.atomic import safe_name
+
+
+class _Last:
+    """The folder of the last answer, where the next question starts."""
+
+    folder = Path()
+
+
+def ask_save_path(parent: QWidget, title: str, name: str, kinds: dict[str, str]) -> Path | None:
+    """Where to write. The user has agreed to replace the file, if there is one.
+
+    `kinds` maps suffixes to their names, as in `{".csv": "CSV"}`. `name` has no suffix.
+    """
+    filters = {f"{kind} (*{suffix})": suffix for suffix, kind in kinds.items()}
+    suggestion = _Last.folder / (safe_name(name) + next(iter(kinds)))
+    answer, chosen = QFileDialog.getSaveFileName(parent, title, str(suggestion), ";;".join(filters))
+    path = _remembered(answer)
+    if path is None or path.suffix.lower() in kinds:
+        return path
+    path = path.with_name(path.name + filters.get(chosen, next(iter(kinds))))
+    # The dialog asked about the name as typed, not about this one.
+    if path.exists() and not confirm(parent, f"Replace {path.name}?", str(path), "Replace"):
+        return None
+    return path
+
+
+def ask_open_paths(parent: QWidget, title: str, name_filter: str = "") -> list[Path]:
+    answers, _ = QFileDialog.getOpenFileNames(parent, title, str(_Last.folder), name_filter)
+    return [path for path in map(_remembered, answers) if path]
+
+
+def ask_open_path(parent: QWidget, title: str, name_filter: str = "") -> Path | None:
+    return _remembered(
+        QFileDialog.getOpenFileName(parent, title, str(_Last.folder), name_filter)[0]
+    )
+
+
+def ask_folder(parent: QWidget, title: str) -> Path | None:
+    return _remembered(QFileDialog.getExistingDirectory(parent, title, str(_Last.folder)))
+
+
+def confirm(parent: QWidget, question: str, detail: str, verb: str) -> bool:
+    """Ask before something that cannot be taken back. Enter and Escape both say no."""
+    box = QMessageBox(QMessageBox.Icon.Question, "Runglass", "", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(f"{question}\n\n{detail}")
+    yes = box.addButton(verb, QMessageBox.ButtonRole.DestructiveRole)
+    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+    box.exec()
+    box.deleteLater()
+    return box.clickedButton() is yes
+
+
+def _remembered(answer: str) -> Path | None:
+    if not answer:
+        return None
+    _Last.folder = Path(answer).parent
+    return Path(answer)

@@ -1,0 +1,273 @@
+"""The one heatmap widget."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from pyqtgraph.GraphicsScene.mouseEvents import MouseClickEvent
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QImage, QKeyEvent, QPainter
+
+from runglass.backend.errors import RunglassError
+from runglass.backend.matrix import Picture, picture_rows
+from runglass.backend.progress import Progress
+from runglass.models.heatmap import (
+    Rendering,
+    Shaded,
+    Viewport,
+    describe_cell,
+    render,
+    render_detail,
+)
+from runglass.models.reader import Reader
+from runglass.views.common.caption import Caption
+from runglass.views.common.cells import CellArea
+from runglass.views.common.color_maps import ColorMap, color_map, to_image
+from runglass.views.common.plot import ARROWS, Plot
+from runglass.views.common.rulers import Ruler, color_bar_width, paint_color_bar
+from runglass.views.common.saving import Rows
+from runglass.views.common.theme import PAPER, appearance
+
+Cell = tuple[int, int]
+
+
+class Heatmap(Plot):
+    """Shows a `Picture`, pooled to the screen on a worker thread, with exact values on hover.
+
+    With `arrows`, the arrow keys move the mark and choose its cell. Otherwise they are left to
+    the view that holds the heatmap.
+    """
+
+    #: Carries the `Picture` that is now on screen.
+    loaded = Signal(object)
+    #: Carries the row and the column, after a click or an arrow key.
+    cell_chosen = Signal(object, object)
+
+    def __init__(self, name: str, *, curve: str = "linear", arrows: bool = True) -> None:
+        super().__init__(name)
+        self.rendering: Rendering | None = None
+        self.marked: tuple[int | None, int | None] = (None, None)
+        self._curve, self._arrows = curve, arrows
+        self._color_map: str | None = None
+        self._fetch: Callable[[Progress], Picture] | None = None
+        self._rulers: tuple[Ruler, Ruler] | None = None
+        self._images: list[tuple[Shaded, QImage]] = []
+        self._loader, self._refiner, self._prober = Reader(self), Reader(self), Reader(self)
+        self.view = self.add_view(invertY=True)
+        self.view.disableAutoRange()
+        self.view.sigRangeChanged.connect(self._refine)
+        self.view.sigResized.connect(self._refine)
+        self.scene().sigMouseClicked.connect(self._click)
+
+    @property
+    def picture(self) -> Picture | None:
+        return self.rendering.picture if self.rendering else None
+
+    def load(self, fetch: Callable[[Progress], Picture]) -> None:
+        """Show what `fetch` gives on a worker thread. If it fails, its error shows instead."""
+        self._fetch = fetch
+        curve, viewport = self._curve, self._viewport()
+        self._loader.request(lambda p: render(fetch(p), curve, viewport, p), self._show, self._fail)
+
+    def clear(self, message: str = "") -> None:
+        for reader in (self._loader, self._refiner, self._prober):
+            reader.cancel()
+        self.rendering, self._fetch, self._images = None, None, []
+        self.set_caption()
+        self.show_message(message)
+
+    def set_curve(self, curve: str) -> None:
+        """One of `CURVES`."""
+        self._curve = curve
+        picture = self.picture
+        if self._loader.busy and self._fetch:
+            self.load(self._fetch)
+        elif picture:
+            self.load(lambda _: picture)
+
+    def set_color_map(self, name: str | None) -> None:
+        """One of `SEQUENTIAL`, or None to follow the preference."""
+        self._color_map = name
+        self.restyle()
+
+    def mark(self, row: int | None, column: int | None) -> None:
+        """Outline a cell, or with one of the two left out a whole row or column."""
+        self.marked = (row, column)
+        self.viewport().update()
+
+    def link_zoom(self, other: "Heatmap") -> None:
+        self.view.sigRangeChanged.connect(lambda: other._follow(self))
+        other.view.sigRangeChanged.connect(lambda: self._follow(other))
+
+    def cell_at(self, position: QPointF) -> Cell | None:
+        return self._cells().cell_at(position) if self.rendering else None
+
+    def position_of(self, row: int, column: int) -> QPointF:
+        """The middle of a cell, in the widget."""
+        return self._cells().rect(range(row, row + 1), range(column, column + 1)).center()
+
+    def hover(self, position: QPointF) -> None:
+        picture, cell = self.picture, self.cell_at(position)
+        if picture and cell:
+            self._prober.request(
+                lambda _: describe_cell(picture, *cell),
+                lambda text: self.show_readout(text, position),
+                lambda error: self.show_readout(error.cause, position),
+            )
+        else:
+            self._prober.cancel()
+            self.readout.hide()
+
+    def reset_zoom(self) -> None:
+        self.zoomed = False
+        if self.picture:
+            rows, columns = self.picture.matrix.shape
+            self.view.setRange(xRange=(0, columns), yRange=(0, rows), padding=0)
+
+    def arrange(self) -> None:
+        if not (self.picture and self._rulers):
+            return
+        left, bottom = (ruler.thickness + 6 for ruler in self._rulers)
+        top = self.caption.height(self.font(), self.width()) + 12
+        right = color_bar_width(self.fontMetrics()) + 6
+        width, height = self.width() - left - right, self.height() - top - bottom
+        spare_width = spare_height = 0
+        if self.picture.square:
+            rows, columns = self.picture.matrix.shape
+            cell = min(width / columns, height / rows)
+            spare_width, spare_height = int(width - cell * columns), int(height - cell * rows)
+        left, right = left + spare_width // 2, right + spare_width - spare_width // 2
+        self.ci.setContentsMargins(left, top, right, bottom + spare_height)
+        self.ci.layout.activate()
+        self.viewport().update()
+
+    def restyle(self) -> None:
+        super().restyle()
+        self._paint_images()
+
+    def figure_rows(self) -> Rows | None:
+        picture = self.picture
+        return (lambda progress: picture_rows(picture, progress)) if picture else None
+
+    def drawForeground(self, painter: QPainter, rect: QRectF) -> None:
+        super().drawForeground(painter, rect)
+        if not (self.rendering and self._rulers) or self.message:
+            return
+        cells, on_paper = self._cells(), self.theme is PAPER
+        cells.paint(painter, self._images, self.theme, on_paper=on_paper)
+        row, column = (None, None) if on_paper else self.marked
+        cells.paint_mark(painter, row, column)
+        self._rulers[0].paint(painter, cells.area, cells.rows, self.theme, row)
+        self._rulers[1].paint(painter, cells.area, cells.columns, self.theme, column)
+        scale, unit = self.rendering.scale, self.rendering.picture.unit
+        paint_color_bar(painter, cells.area, scale, self._colors(), unit, self.theme)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        step = ARROWS.get(Qt.Key(event.key()))
+        shifted = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+        if not (step and self._arrows and self.picture) or shifted:
+            super().keyPressEvent(event)
+            return
+        row, column = (
+            min(max(0 if now is None else now + move, 0), length - 1)
+            for now, move, length in zip(
+                self.marked, step[::-1], self.picture.matrix.shape, strict=True
+            )
+        )
+        self._choose(row, column)
+        self.hover(self.position_of(row, column))
+
+    def _show(self, rendering: Rendering) -> None:
+        picture = rendering.picture
+        rows, columns = picture.matrix.shape
+        if not rows or not columns:
+            self.clear("There are no values to show.")
+            return
+        self._refiner.cancel()
+        self.rendering = rendering
+        self._rulers = (
+            Ruler(picture.rows, rows, self.fontMetrics(), vertical=True),
+            Ruler(picture.columns, columns, self.fontMetrics(), vertical=False),
+        )
+        pointer = self.viewport().mapFromGlobal(self.cursor().pos())
+        was_hovering = self.readout.isVisible() and self.underMouse()
+        self.show_message("")
+        self._paint_images()
+        self.view.setLimits(xMin=0, xMax=columns, yMin=0, yMax=rows, minXRange=1, minYRange=1)
+        if not self.zoomed:
+            self.reset_zoom()
+        self._refine()
+        if was_hovering:
+            self.hover(QPointF(pointer))
+        self.loaded.emit(picture)
+
+    def _fail(self, error: RunglassError) -> None:
+        self.clear(str(error))
+
+    def _refine(self) -> None:
+        self.viewport().update()
+        rendering, viewport = self.rendering, self._viewport()
+        if rendering is None:
+            return
+        picture, scale = rendering.picture, rendering.scale
+        wanted = viewport.ranges(picture.matrix.shape)
+        for held in (rendering.detail, rendering.overview):
+            if wanted == (held.rows, held.columns):
+                self._refiner.cancel()
+                self._show_detail(held)
+                return
+        self._refiner.request(
+            lambda p: render_detail(picture, scale, viewport, p), self._show_detail, self._fail
+        )
+
+    def _show_detail(self, detail: Shaded) -> None:
+        if self.rendering and detail is not self.rendering.detail:
+            self.rendering = replace(self.rendering, detail=detail)
+            self._paint_images()
+
+    def _paint_images(self) -> None:
+        if not self.rendering:
+            return
+        picture, detail, colors = self.rendering.picture, self.rendering.detail, self._colors()
+        layers = (
+            [detail] if detail is self.rendering.overview else [self.rendering.overview, detail]
+        )
+        self._images = [(layer, to_image(layer.indices, colors)) for layer in layers]
+        notes = [picture.note, detail.note, f"NaN is {colors.nan_name}" * detail.has_nan]
+        self.caption = Caption(picture.title, "\n".join(notes))
+        self.arrange()
+
+    def _colors(self) -> ColorMap:
+        signed = bool(self.picture and self.picture.signed)
+        return color_map(self._color_map or appearance().color_map, signed=signed)
+
+    def _cells(self) -> CellArea:
+        columns, rows = map(tuple, self.view.viewRange())
+        shape = self.picture.matrix.shape if self.picture else (0, 0)
+        return CellArea(self.view.mapRectToScene(self.view.rect()), rows, columns, shape)
+
+    def _viewport(self) -> Viewport:
+        cells = self._cells()
+        size = (cells.area if self.rendering else QRectF(self.rect())).size()
+        size *= self.devicePixelRatioF()
+        pixels = max(16, math.floor(size.height())), max(16, math.floor(size.width()))
+        if self.picture and cells.shows_everything:
+            return Viewport(None, None, *pixels)
+        visible = (cells.rows, cells.columns) if self.picture else (None, None)
+        return Viewport(*visible, *pixels)
+
+    def _follow(self, leader: "Heatmap") -> None:
+        columns, rows = leader.view.viewRange()
+        self.zoomed = not leader._cells().shows_everything
+        if not self.zoomed:
+            self.reset_zoom()
+        elif [columns, rows] != self.view.viewRange():
+            self.view.setRange(xRange=columns, yRange=rows, padding=0)
+
+    def _click(self, event: MouseClickEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton and (cell := self.cell_at(event.scenePos())):
+            self._choose(*cell)
+
+    def _choose(self, row: int, column: int) -> None:
+        self.mark(row, column)
+        self.cell_chosen.emit(row, column)

@@ -1,0 +1,35 @@
+"""What a view may ask of the window that holds it."""
+
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.source import Source
+from runglass.models.jobs import Jobs
+
+
+@runtime_checkable
+class Host(Protocol):
+    jobs: Jobs
+
+    def open(self, *paths: Path, kind: str | None = None) -> None:
+        """Open one source, with the arguments of `open_source`, or show it if it is open."""
+
+    def close_source(self, source: Source) -> None: ...
+
+    def sources(self) -> list[Source]:
+        """All that are open."""
+
+    def show_status(self, text: str) -> None:
+        """Say something in the status bar, for a few seconds."""
+
+
+def host_of(widget: QWidget) -> Host:
+    """For shared widgets, which are not handed one."""
+    holder: QWidget | None = widget
+    while holder is not None:
+        if isinstance(holder, Host):
+            return holder
+        holder = holder.parentWidget()
+    raise LookupError(f"{widget} is in no window")

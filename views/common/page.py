@@ -1,0 +1,164 @@
+"""One open source in the window: its views as tabs, and its inspector."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QSplitter, QTabWidget, QVBoxLayout, QWidget
+
+from runglass.backend.errors import RequestError, RunglassError
+from runglass.backend.source import Source
+from runglass.models.pool import pool
+from runglass.views.common.controls import literal
+from runglass.views.common.figure import Figure
+from runglass.views.common.host import Host
+from runglass.views.common.inspector import Inspector
+from runglass.views.common.layouts import column, restore_sizes
+from runglass.views.common.notice import Notice
+from runglass.views.common.plot import Plot
+
+T = TypeVar("T")
+W = TypeVar("W", bound=QWidget)
+
+
+class Page(QWidget):
+    """A kind of source subclasses this, narrows the type of `source`, and adds its views.
+
+    The window deletes the page when the source is closed. It first cancels the readers and
+    quiet jobs below it, and closes the source only when they have ended.
+    """
+
+    #: Views were added, or another one became current.
+    views_changed = Signal()
+
+    def __init__(self, source: Source, host: Host) -> None:
+        super().__init__()
+        self.source = source
+        self.host = host
+        self.inspector = Inspector()
+        self.notice = Notice()
+        self.tabs = QTabWidget(documentMode=True)
+        self.tabs.tabBar().setAccessibleName("Views")
+        self.view_names: list[str] = []
+        self._builders: dict[str, Callable[[], QWidget]] = {}
+        self._views: dict[str, QWidget] = {}
+        #: For each view that has not been shown since `restore`, its splitters and zooms.
+        self._saved: dict[str, Any] = {}
+        self._restoring: set[str] = set()
+        self.tabs.currentChanged.connect(self._build_current)
+        column(self.notice, self.tabs, grow=self.tabs, into=self)
+
+    def commands(self) -> Mapping[str, Callable[[], object]]:
+        """The actions of `app/actions.py` that this page can carry out now, by id."""
+        return {}
+
+    def selection(self) -> dict[str, Any]:
+        """What is selected and switched on, as JSON, for the workspace."""
+        return {}
+
+    def select(self, selection: Mapping[str, Any]) -> None:
+        """Apply any of the keys that `selection()` gives, and ignore others.
+
+        Values come from a file or from `runglass render`, so read them with `value_in`.
+        Raise `RequestError` for what this source lacks, such as a head that does not exist.
+        """
+
+    def main_figure(self) -> Figure | None:
+        """The plot that stands for the current view: by default the largest."""
+        shown = [w for w in self.tabs.findChildren(QWidget) if isinstance(w, Figure)]
+        shown = [widget for widget in shown if widget.isVisibleTo(self)]
+        return max(shown, key=lambda widget: widget.width() * widget.height(), default=None)
+
+    def add_view(self, name: str, build: Callable[[], QWidget], index: int | None = None) -> None:
+        """Add a tab. `build` is called when it first shows, which for the first tab is at once."""
+        index = len(self.view_names) if index is None else index
+        self._builders[name] = build
+        self.view_names.insert(index, name)
+        holder = QWidget()
+        QVBoxLayout(holder).setContentsMargins(0, 1, 0, 0)
+        self.tabs.insertTab(index, holder, literal(name))
+        self.views_changed.emit()
+
+    @property
+    def current_view(self) -> str:
+        return self.view_names[self.tabs.currentIndex()] if self.view_names else ""
+
+    def show_view(self, name: str) -> Any:
+        """Returns the view's widget."""
+        if name not in self.view_names:
+            views = ", ".join(self.view_names)
+            raise RequestError(self.source.path, f"has no view {name!r}, only {views}")
+        self.tabs.setCurrentIndex(self.view_names.index(name))
+        return self._views[name]
+
+    def report_problem(self, error: RunglassError) -> None:
+        self.source.problems.add(error.where or self.source.path, error.cause)
+
+    def state(self) -> dict[str, Any]:
+        layouts = {name: _layout_of(view) for name, view in self._views.items()} | self._saved
+        return {"view": self.current_view, "selection": self.selection(), "views": layouts}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """As far as it still fits: the source may have changed since."""
+        self._saved = dict(value_in(state, "views", dict) or {})
+        with contextlib.suppress(RequestError):
+            self.select(value_in(state, "selection", dict) or {})
+        with contextlib.suppress(RequestError):
+            self.show_view(value_in(state, "view", str) or "")
+        self._restore_when_loaded(self.current_view)
+
+    def _build_current(self, index: int) -> None:
+        name = self.view_names[index]
+        if name not in self._views:
+            self._views[name] = self._builders[name]()
+            holder = self.tabs.widget(index)
+            if holder and (layout := holder.layout()):
+                layout.addWidget(self._views[name])
+        self._restore_when_loaded(name)
+        self.views_changed.emit()
+
+    def _restore_when_loaded(self, name: str) -> None:
+        if name in self._saved and not self._restoring:
+            QTimer.singleShot(0, self, self._restore_layouts)
+        if name in self._saved:
+            self._restoring.add(name)
+
+    def _restore_layouts(self) -> None:
+        """A plot takes a zoom only once it has its data."""
+        if pool().busy:
+            QTimer.singleShot(30, self, self._restore_layouts)
+            return
+        while self._restoring:
+            name = self._restoring.pop()
+            if isinstance(layout := self._saved.pop(name, None), dict):
+                _apply_layout(self._views[name], layout)
+
+
+def value_in(mapping: Mapping[str, Any], key: str, kind: type[T]) -> T | None:
+    """The value, if it is there and of that type."""
+    value = mapping.get(key)
+    if kind is float and type(value) is int and abs(value) < 2**63:
+        value = float(value)
+    return value if type(value) is kind else None
+
+
+def _layout_of(view: QWidget) -> dict[str, Any]:
+    return {
+        "splitters": [splitter.sizes() for splitter in _within(view, QSplitter)],
+        "zooms": {plot.accessibleName(): plot.zoom_state() for plot in _within(view, Plot)},
+    }
+
+
+def _apply_layout(view: QWidget, layout: Mapping[str, Any]) -> None:
+    saved_sizes = value_in(layout, "splitters", list) or []
+    for splitter, sizes in zip(_within(view, QSplitter), saved_sizes, strict=False):
+        restore_sizes(splitter, sizes)
+    zooms = value_in(layout, "zooms", dict) or {}
+    for plot in _within(view, Plot):
+        if zoom := zooms.get(plot.accessibleName()):
+            plot.restore_zoom(zoom)
+
+
+def _within(view: QWidget, kind: type[W]) -> list[W]:
+    return [*([view] if isinstance(view, kind) else []), *view.findChildren(kind)]

@@ -1,0 +1,226 @@
+"""What every pyqtgraph plot shares: theme, title, legend, messages, hover, zoom keys, export."""
+
+import html
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QPainter
+from PySide6.QtWidgets import QWidget
+
+from runglass.models.items import one_line
+from runglass.views.common.caption import Caption, paint_message
+from runglass.views.common.controls import label
+from runglass.views.common.figure import Figure
+
+_ZOOM_KEYS = {Qt.Key.Key_Plus: 0.8, Qt.Key.Key_Equal: 0.8, Qt.Key.Key_Minus: 1.25}
+ARROWS = {
+    Qt.Key.Key_Left: (-1, 0),
+    Qt.Key.Key_Right: (1, 0),
+    Qt.Key.Key_Up: (0, -1),
+    Qt.Key.Key_Down: (0, 1),
+}
+
+
+class Panel(NamedTuple):
+    """A view box with its axes. It is far cheaper to make than a `pg.PlotItem`."""
+
+    view: Any
+    left: Any
+    bottom: Any
+
+
+class Plot(Figure, pg.GraphicsLayoutWidget):
+    """`+` and `-` zoom, Shift and an arrow pans, and `0` or a double click shows everything.
+
+    Subclasses give `figure_rows`, extend `restyle`, and may give `hover` and `reset_zoom`.
+    """
+
+    #: Carries the context menu before it opens, and the position in the widget.
+    menu_opening = Signal(object, QPoint)
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        #: Whether the user has zoomed or panned, in which case new data keeps the view.
+        self.zoomed = False
+        self.views: list[Any] = []
+        self.message = ""
+        self.caption = Caption()
+        self.readout = label(role="readout")
+        self.readout.setParent(self)
+        self.readout.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.readout.hide()
+        self.setAcceptDrops(False)  # so that drops reach the window
+        self.setMinimumSize(160, 90)
+        self.setCacheMode(self.CacheModeFlag.CacheNone)
+        self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
+        self.ci.setSpacing(0)
+        self.become_figure(name)
+        self.setBackground(self.theme.base)
+
+    def add_view(self, row: int = 0, column: int = 0, **options: Any) -> Any:
+        view = pg.ViewBox(enableMenu=False, **options)
+        view.sigRangeChangedManually.connect(self._note_zoom)
+        self.ci.addItem(view, row, column)
+        self.views.append(view)
+        return view
+
+    def add_panel(self, row: int = 0, left: Any = None, bottom: Any = None) -> Panel:
+        """A view box in the layout's row `2 * row`, with its bottom axis in the next."""
+        view = self.add_view(2 * row, 1)
+        panel = Panel(view, left or pg.AxisItem("left"), bottom or pg.AxisItem("bottom"))
+        for axis, place in ((panel.left, (2 * row, 0)), (panel.bottom, (2 * row + 1, 1))):
+            axis.linkToView(view)
+            axis.enableAutoSIPrefix(False)
+            axis.setStyle(tickLength=4, maxTickLevel=1, maxTextLevel=1, tickAlpha=255)
+            self._style_axis(axis)
+            self.ci.addItem(axis, *place)
+        return panel
+
+    def set_caption(
+        self, title: str = "", note: str = "", legend: Sequence[tuple[str, int | str]] = ()
+    ) -> None:
+        """`note` says what is sampled, guessed or incomplete. See `Theme.color` for `legend`."""
+        self.caption = Caption(title, note, tuple(legend))
+        self.arrange()
+
+    def show_message(self, text: str) -> None:
+        """Show `text` in place of the plot, or with no text the plot again."""
+        self.message = text
+        self.ci.setVisible(not text)
+        self.readout.hide()
+        self.viewport().update()
+
+    def show_readout(self, text: str, position: QPointF) -> None:
+        """Show `text` beside a position in the widget, or with no text nothing."""
+        self.readout.setText("\n".join(one_line(line, 80) for line in text.splitlines()))
+        self.readout.adjustSize()
+        x, y, size = int(position.x()) + 16, int(position.y()) + 16, self.readout.size()
+        x -= (size.width() + 28) * (x + size.width() > self.width())
+        y -= (size.height() + 28) * (y + size.height() > self.height())
+        self.readout.move(max(0, x), max(0, y))
+        self.readout.setVisible(bool(text))
+
+    def hover(self, position: QPointF) -> None:
+        """The pointer moved. Positions in the widget and in the scene are the same."""
+
+    def arrange(self) -> None:
+        """Make room for the caption. Called after each resize."""
+        self.ci.setContentsMargins(8, self.caption.height(self.font(), self.width()) + 8, 14, 4)
+        self.viewport().update()
+
+    def reset_zoom(self) -> None:
+        self.zoomed = False
+        for view in self.views:
+            view.autoRange()
+
+    def zoom_state(self) -> Any:
+        """The view's place, as JSON, or None while everything shows."""
+        return [view.viewRange() for view in self.views] if self.zoomed else None
+
+    def restore_zoom(self, state: Any) -> None:
+        """`state` comes from a file, so it may be anything."""
+        for view, ranges in zip(self.views, state if isinstance(state, list) else (), strict=False):
+            match ranges:
+                case [[left, right], [bottom, top]] if _rises(left, right) and _rises(bottom, top):
+                    self.zoomed = True
+                    view.setRange(xRange=(left, right), yRange=(bottom, top), padding=0)
+
+    def restyle(self) -> None:
+        self.setBackground(self.theme.base)
+        for item in self.scene().items():
+            if isinstance(item, pg.AxisItem):
+                self._style_axis(item)
+        self.viewport().update()
+
+    def paint_figure(self, painter: QPainter) -> None:
+        items = [item for item in self.scene().items() if hasattr(item, "setExportMode")]
+        for item in items:
+            item.setExportMode(True, {"antialias": True, "painter": painter})
+        try:
+            self.render(painter, QRectF(self.viewport().rect()), self.viewport().rect())
+        finally:
+            for item in items:
+                item.setExportMode(False)
+
+    def drawForeground(self, painter: QPainter, rect: QRectF) -> None:
+        painter.setFont(self.font())
+        self.caption.paint(painter, self.width(), self.theme)
+        if self.message:
+            paint_message(painter, QRectF(self.viewport().rect()), self.message, self.theme)
+
+    def resizeEvent(self, event: QEvent | None) -> None:
+        super().resizeEvent(event)
+        if event is not None:  # pyqtgraph passes None while it is still being built
+            self.arrange()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        if event.buttons() or self.message:
+            self.readout.hide()
+        else:
+            self.hover(event.position())
+
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self.hover(QPointF(-1, -1))
+        self.readout.hide()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.reset_zoom()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        # The right button opens the menu, which would swallow the end of pyqtgraph's drag.
+        if event.button() != Qt.MouseButton.RightButton:
+            super().mousePressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        menu = self.figure_menu()
+        menu.addAction("Show everything", self.reset_zoom)
+        menu.addSeparator()
+        self.menu_opening.emit(menu, event.pos())
+        menu.popup(event.globalPos())
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key = Qt.Key(event.key())
+        if key == Qt.Key.Key_0:
+            self.reset_zoom()
+        elif key in _ZOOM_KEYS:
+            self._move_views(_ZOOM_KEYS[key], (0, 0))
+        elif key in ARROWS and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self._move_views(1.0, ARROWS[key])
+        else:
+            QWidget.keyPressEvent(self, event)  # on to the view that holds the plot
+
+    def _move_views(self, factor: float, direction: tuple[int, int]) -> None:
+        self.zoomed = True
+        # Ranges are taken first, since linked views would otherwise move once for each.
+        for view, ranges in [(view, view.viewRange()) for view in self.views]:
+            steps = (direction[0], direction[1] * (1 if view.yInverted() else -1))
+            moved = {}
+            for axis, name in enumerate(("xRange", "yRange")):
+                low, high = ranges[axis]
+                middle = (low + high) / 2 + steps[axis] * (high - low) / 5
+                if view.mouseEnabled()[axis]:
+                    moved[name] = [middle + side * (high - low) * factor / 2 for side in (-1, 1)]
+            if moved:
+                view.setRange(**moved, padding=0)
+
+    def _note_zoom(self) -> None:
+        self.zoomed = True
+
+    def _style_axis(self, axis: Any) -> None:
+        axis.setPen(self.theme.faint)
+        axis.setTextPen(self.theme.muted)
+
+
+def set_axis_title(axis: Any, title: str) -> None:
+    """pyqtgraph reads labels as HTML."""
+    axis.setLabel(html.escape(one_line(title, 60)))
+
+
+def _rises(low: object, high: object) -> bool:
+    if not isinstance(low, int | float) or not isinstance(high, int | float):
+        return False
+    return -1e300 < low < high < 1e300

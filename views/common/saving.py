@@ -1,0 +1,63 @@
+"""Asking where an output goes, and writing it as a job."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.atomic import check_output
+from runglass.backend.export import write_csv
+from runglass.backend.progress import Progress
+from runglass.models.jobs import Job, Outcome
+from runglass.views.common.dialogs import ask_save_path
+from runglass.views.common.host import host_of
+
+#: Gives the rows of a CSV file, the header first, on a worker thread.
+Rows = Callable[[Progress], Iterable[Sequence[Any]]]
+
+
+def save_as(
+    parent: QWidget,
+    title: str,
+    name: str,
+    kinds: dict[str, str],
+    write: Callable[[Path, Progress], object],
+    *,
+    openable: bool = False,
+) -> Job | None:
+    """Ask for a path, and run `write` as a job. It may overwrite, since the user was asked.
+
+    `write` may return an `Outcome` of its own. With `openable` the job offers "Open result".
+    """
+    path = ask_save_path(parent, title, name, kinds)
+    return None if path is None else start_writing(parent, title, path, write, openable=openable)
+
+
+def start_writing(
+    parent: QWidget,
+    title: str,
+    path: Path,
+    write: Callable[[Path, Progress], object],
+    *,
+    openable: bool = False,
+) -> Job:
+    host = host_of(parent)
+    sources = [source_path for source in host.sources() for source_path in source.paths]
+
+    def work(progress: Progress) -> Outcome:
+        # An open folder may be one that merely holds data, and outputs may go beside that.
+        check_output(path, overwrite=True, sources=[s for s in sources if s.is_file()])
+        outcome = write(path, progress)
+        if isinstance(outcome, Outcome):
+            return outcome
+        return Outcome(f"Wrote {path}", path if openable else None)
+
+    return host.jobs.start(parent, f"{title}: {path.name}", work)
+
+
+def save_csv(parent: QWidget, name: str, rows: Rows) -> Job | None:
+    def write(path: Path, progress: Progress) -> None:
+        write_csv(path, rows(progress), progress, overwrite=True)
+
+    return save_as(parent, "Export data", name, {".csv": "CSV"}, write)

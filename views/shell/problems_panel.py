@@ -1,0 +1,38 @@
+"""What is wrong with the open sources, and with those that did not open."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from runglass.backend.columns import Column
+from runglass.backend.problems import Problems
+from runglass.views.common.table import Table
+
+
+class ProblemsPanel(Table):
+    def __init__(self) -> None:
+        super().__init__("Problems", "No problems have been found.", several=True)
+        self.count = 0
+        self._shown: object = None
+
+    def show_problems(self, lists: Mapping[Problems, Path | None]) -> None:
+        """Each list comes with its source's path, which is cut from the places in it."""
+        version = [(problems, problems.revision) for problems in lists]
+        if version == self._shown:
+            return
+        self._shown = version
+        found = [(problem, path) for problems, path in lists.items() for problem in problems]
+        self.count = len(found)
+        places = [_short(problem.where, path) for problem, path in found]
+        self.set_columns(
+            [
+                Column("Where", places, is_text=True, tip=lambda row: found[row][0].where),
+                Column("Problem", [problem.cause for problem, _ in found], is_text=True),
+            ]
+        )
+
+
+def _short(where: str, source: Path | None) -> str:
+    if source is None:
+        return Path(where).name or where
+    inside = where.startswith(str(source))
+    return source.name + where.removeprefix(str(source)) if inside else where or source.name

@@ -1,0 +1,77 @@
+"""The tree of open sources and their views."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QModelIndex, Qt, Signal
+from PySide6.QtGui import QStandardItem, QStandardItemModel
+from PySide6.QtWidgets import QAbstractItemView, QTreeView
+
+from runglass.models.items import one_line, tooltip
+from runglass.views.common.page import Page
+
+
+class SourcesTree(QTreeView):
+    #: Carries the page, and the name of a view or nothing.
+    chosen = Signal(object, str)
+
+    def __init__(self) -> None:
+        super().__init__(headerHidden=True, indentation=14, uniformRowHeights=True)
+        self.setAccessibleName("Sources")
+        self.setProperty("role", "side")
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self._pages: list[Page] = []
+        self._outline: object = None
+        self._following = False
+        self._items = QStandardItemModel(self)
+        self.setModel(self._items)
+        self.selectionModel().currentChanged.connect(self._announce)
+
+    def show_pages(
+        self, pages: Sequence[Page], opening: Sequence[str], current: Page | None
+    ) -> None:
+        """`opening` names the sources that have yet to open."""
+        self._following = True
+        outline = [(id(p), p.source.title, list(p.view_names)) for p in pages], list(opening)
+        if outline != self._outline:
+            self._outline, self._pages = outline, list(pages)
+            self._rebuild(opening)
+        if current is not None:
+            self._point_at(current)
+        self._following = False
+
+    def selected_pages(self) -> list[Page]:
+        """In the order in which they were selected."""
+        rows = dict.fromkeys(_source_row(index) for index in self.selectedIndexes())
+        return [self._pages[row] for row in rows if row < len(self._pages)]
+
+    def _rebuild(self, opening: Sequence[str]) -> None:
+        self._items.removeRows(0, self._items.rowCount())
+        for page in self._pages:
+            item = QStandardItem(one_line(page.source.title))
+            item.setToolTip(tooltip("\n".join(map(str, page.source.paths))))
+            item.appendRows([QStandardItem(one_line(name)) for name in page.view_names])
+            self._items.appendRow(item)
+        for name in opening:
+            item = QStandardItem(f"Opening {one_line(name)}…")
+            item.setEnabled(False)
+            self._items.appendRow(item)
+
+    def _point_at(self, page: Page) -> None:
+        source = self._items.index(self._pages.index(page), 0)
+        view = self._items.index(page.tabs.currentIndex(), 0, source)
+        if self.currentIndex() not in (source, view):
+            self.expand(source)
+            self.setCurrentIndex(view if view.isValid() else source)
+
+    def _announce(self, current: QModelIndex) -> None:
+        if current.isValid() and not self._following:
+            page = self._pages[_source_row(current)]
+            is_view = current.parent().isValid()
+            self.chosen.emit(page, page.view_names[current.row()] if is_view else "")
+
+
+def _source_row(index: QModelIndex) -> int:
+    return index.parent().row() if index.parent().isValid() else index.row()

@@ -1,0 +1,58 @@
+"""The status bar: what runs in the background, and how many problems there are."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QStatusBar
+
+from runglass.backend.units import format_count
+from runglass.models.jobs import Job
+from runglass.views.common.controls import LineLabel, link, set_role
+from runglass.views.shell.jobs_panel import JobBar
+
+_MESSAGE_MS = 6000
+#: A job shows only after this long, or short ones would make the bar flicker.
+_JOB_DELAY_S = 0.3
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, show_jobs: Callable[[], None], show_problems: Callable[[], None]) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self.message = LineLabel(role="muted")
+        self.message.setIndent(8)
+        self._resting_text = ""
+        self._timer = QTimer(self, singleShot=True, interval=_MESSAGE_MS)
+        self._timer.timeout.connect(self._rest)
+        self._job, self._bar = LineLabel(role="muted"), JobBar()
+        self.jobs = link("Jobs", show_jobs)
+        self.problems = link("No problems", show_problems)
+        self.problems.setAccessibleName("Problems")
+        self.addWidget(self.message, 1)
+        for widget in (self._job, self._bar, self.jobs, self.problems):
+            self.addPermanentWidget(widget)
+        self.show_activity((), 0)
+
+    def say(self, text: str) -> None:
+        self.message.setText(text)
+        self._timer.start()
+
+    def set_resting_text(self, text: str) -> None:
+        """What shows between messages."""
+        self._resting_text = text
+        if not self._timer.isActive():
+            self._rest()
+
+    def show_activity(self, running: Sequence[Job], problems: int) -> None:
+        jobs = [job for job in running if time.monotonic() - job.started > _JOB_DELAY_S]
+        if jobs:
+            self._job.setText(jobs[-1].title)
+            self._bar.show_job(jobs[-1])
+        self._job.setVisible(bool(jobs))
+        self._bar.setVisible(bool(jobs))
+        self.jobs.setText(format_count(len(jobs), "job") if jobs else "Jobs")
+        self.problems.setText(format_count(problems, "problem") if problems else "No problems")
+        set_role(self.problems, "bad" if problems else "")
+
+    def _rest(self) -> None:
+        self.message.setText(self._resting_text)
