@@ -34,11 +34,12 @@ def outline(series: Series, start: float, stop: float, columns: int, *, log: boo
     x = _in_columns(nodes.first_x, start, stop, columns)
     inside = (nodes.first_x >= start) & (nodes.first_x <= stop)
     joined = np.isfinite(last[:-1]) & np.isfinite(first[1:])
+    tall = low < high
     dotted = np.isfinite(high) & inside
     if len(x) * _DOT_COLUMNS > columns:
-        dotted[1:] &= ~joined
-        dotted[:-1] &= ~joined
-    tall = low < high
+        attached = joined | (tall[:-1] & tall[1:] & (np.diff(x) < 2))
+        dotted[1:] &= ~attached
+        dotted[:-1] &= ~attached
     if 2 * np.count_nonzero(tall) > len(x):
         # Upright strokes in the middle of their columns make an even band, which needs no joins.
         x = np.where(inside, np.minimum(np.floor(x), columns - 1) + 0.5, x)

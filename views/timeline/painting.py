@@ -146,12 +146,6 @@ class Painting:
         painter.setPen(self._theme.color("text"))
         beside = QRectF(8, area.top(), area.left() - 15, area.height())
         painter.drawText(beside, _RIGHT, self._elided(row.track.title, beside.width()))
-        if found := self._scene.statistics.get(row.track.key):
-            text = " + ".join(f"{each.points:,}" for each in found)
-            plate = QRectF(area)
-            plate.setLeft(area.right() - self._metrics.horizontalAdvance(text) - 8)
-            painter.fillRect(plate, _faded(self._theme.color("base"), 0.9))
-            painter.drawText(plate, _RIGHT, text)
 
     def _paint_plot(self, row: Row) -> None:
         painter, area, look = self._painter, row.area, self._look(row)

@@ -76,6 +76,7 @@ class PlotStrokes:
         return _INSET + (1 - share) * (self.look.height - 2 * _INSET)
 
     def paint(self, painter: QPainter, area: QRectF, theme: Theme) -> None:
+        painter.save()
         for color, raw in zip(self._colors, self._raw, strict=True):
             is_fine = len(raw.segments) <= _FINE_UP_TO
             shade = theme.color(color)
@@ -83,9 +84,10 @@ class PlotStrokes:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, is_fine or theme is PAPER)
             self._paint_outline(painter, area, raw, shade, 1.4 if is_fine else 1)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setClipRect(area, Qt.ClipOperation.IntersectClip)
         for color, smooth in zip(self._colors, self._smooth, strict=False):
             self._paint_outline(painter, area, smooth, theme.color(color), 1.7)
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        painter.restore()
 
     def _outlines(self, track: Track, *, log: bool) -> list[Outline]:
         span, width = self.look.span, self.look.width
