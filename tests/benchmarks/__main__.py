@@ -1,12 +1,12 @@
 """`python -m tests.benchmarks [NAME ...]` runs the benchmarks and prints one table."""
 
-import importlib
 import multiprocessing
 import os
 import sys
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+from tests.benchmarks.harness import run_one
 
 
 def main(names):
@@ -18,19 +18,11 @@ def main(names):
     for name in names or found:
         # A process for each, so that none inherits another's memory or imports.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            results = pool.submit(importlib.import_module(__spec__.name).run, name).result()
+            results = pool.submit(run_one, name).result()
         for *cells, met in results:
             print(f"| {' | '.join(cells)} | {'yes' if met else 'no'} |", flush=True)
             missed += not met
     return 1 if missed else 0
-
-
-def run(name):
-    with tempfile.TemporaryDirectory(prefix="runglass-bench-") as scratch:
-        os.environ["RUNGLASS_HOME"] = str(Path(scratch, "home"))
-        return list(
-            importlib.import_module(f"tests.benchmarks.bench_{name}").measure(Path(scratch))
-        )
 
 
 if __name__ == "__main__":

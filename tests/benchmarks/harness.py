@@ -1,9 +1,13 @@
 """What the benchmarks share. Each `bench_*.py` has `measure(scratch)`, which yields results."""
 
+import importlib
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -14,6 +18,13 @@ class Result(NamedTuple):
     figure: str
     target: str
     met: bool
+
+
+def run_one(name):
+    with tempfile.TemporaryDirectory(prefix="runglass-bench-") as scratch:
+        os.environ["RUNGLASS_HOME"] = str(Path(scratch, "home"))
+        module = importlib.import_module(f"tests.benchmarks.bench_{name}")
+        return list(module.measure(Path(scratch)))
 
 
 def faster(measure, ours, baseline, target):
