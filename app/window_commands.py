@@ -90,9 +90,7 @@ class WindowCommands(QObject):
             "plot.copy": lambda: self._with_figure(page, lambda f: f.copy_figure()),
             "plot.save": lambda: self._with_figure(page, lambda f: f.save_figure()),
             "plot.export": lambda: self._with_figure(page, lambda f: f.export_figure_data()),
-            "plot.reset": lambda: [
-                p.reset_zoom() for p in page.findChildren(Plot) if p.isVisible()
-            ],
+            "plot.reset": lambda: _reset_zoom(page),
         }
         if type(source).bundle is not Source.bundle:
             commands["bundle"] = lambda: _export_bundle(page)
@@ -188,6 +186,12 @@ class WindowCommands(QObject):
 
 def _step_view(page: Page, step: int) -> None:
     page.tabs.setCurrentIndex((page.tabs.currentIndex() + step) % max(1, page.tabs.count()))
+
+
+def _reset_zoom(page: Page) -> None:
+    for plot in page.findChildren(Plot):
+        if plot.isVisible():
+            plot.reset_zoom()
 
 
 def _export_bundle(page: Page) -> None:

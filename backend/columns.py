@@ -59,7 +59,10 @@ def arrange(
     rows = np.arange(len(columns[0].values) if columns else 0)
     if words := query.casefold().split():
         searched = [column for column in columns if column.is_text]
-        texts = (" ".join(str(c.values[row] or "") for c in searched).casefold() for row in rows)
+        texts = (
+            " ".join(str(c.values[row] or "") for c in searched).casefold()
+            for row in range(len(rows))
+        )
         rows = rows[np.fromiter((all(word in text for word in words) for text in texts), bool)]
     if sort_by is None or not 0 <= sort_by < len(columns):
         return rows

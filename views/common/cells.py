@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter, QPen
+from PySide6.QtGui import QBrush, QColor, QImage, QPainter, QPen
 
 from runglass.models.heatmap import Shaded
 from runglass.views.common.theme import Theme
@@ -55,7 +55,7 @@ class CellArea:
         painter.setClipRect(self.area)
         if placed and placed[-1][0].adjusted(-1, -1, 1, 1).contains(self.area):
             placed = placed[-1:]
-        self._paint_hatch(painter, theme)
+        self._paint_hatch(painter, theme, on_paper=on_paper)
         for target, image in placed:
             if on_paper:
                 across, down = (-(-_PAPER_PIXELS // n) for n in (image.width(), image.height()))
@@ -83,10 +83,13 @@ class CellArea:
         y = (row - self.rows[0]) / (self.rows[1] - self.rows[0]) * self.area.height()
         return self.area.topLeft() + QPointF(x, y)
 
-    def _paint_hatch(self, painter: QPainter, theme: Theme) -> None:
+    def _paint_hatch(self, painter: QPainter, theme: Theme, *, on_paper: bool) -> None:
         """It shows through masked cells, which then look like no value of any colour map."""
         area, color = self.area, theme.color("border")
         color.setAlpha(150)
+        if not on_paper:  # a pattern is quicker, but would be a bitmap in SVG and PDF
+            painter.fillRect(area, QBrush(color, Qt.BrushStyle.BDiagPattern))
+            return
         painter.setPen(color)
         starts = range(int(area.left()), int(area.right() + area.height()), _HATCH)
         painter.drawLines([QLineF(x, area.top(), x - area.height(), area.bottom()) for x in starts])

@@ -128,9 +128,11 @@ class Chart(Plot):
         self._find_nearest(self._prober, position, show)
 
     def _click(self, event: MouseClickEvent) -> None:
-        self._find_nearest(
-            self._chooser, event.scenePos(), lambda found: found and self.point_chosen.emit(*found)
-        )
+        self._find_nearest(self._chooser, event.scenePos(), self._choose)
+
+    def _choose(self, found: tuple[int, int] | None) -> None:
+        if found:
+            self.point_chosen.emit(*found)
 
     def _find_nearest(
         self, reader: Reader, position: QPointF, done: Callable[[tuple[int, int] | None], object]

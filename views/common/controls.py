@@ -142,7 +142,8 @@ def set_quietly(control: QSpinBox | QSlider, value: int) -> None:
 
 def search_box(hint: str, changed: Callable[[str], object] | None = None) -> QLineEdit:
     """Edit > Find puts the cursor in the first one that is visible."""
-    made = QLineEdit(placeholderText=hint, clearButtonEnabled=True, objectName="search")
+    made = QLineEdit(placeholderText=hint, clearButtonEnabled=True)
+    made.setObjectName("search")
     made.setAccessibleName(hint)
     made.setMinimumWidth(160)
     if changed:

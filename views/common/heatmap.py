@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pyqtgraph.GraphicsScene.mouseEvents import MouseClickEvent
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QImage, QKeyEvent, QPainter
+from PySide6.QtGui import QFontMetrics, QImage, QKeyEvent, QPainter
 
 from runglass.backend.errors import RunglassError
 from runglass.backend.matrix import Picture, picture_rows
@@ -24,7 +24,7 @@ from runglass.views.common.caption import Caption
 from runglass.views.common.cells import CellArea
 from runglass.views.common.color_maps import ColorMap, color_map, to_image
 from runglass.views.common.plot import ARROWS, Plot
-from runglass.views.common.rulers import Ruler, color_bar_width, paint_color_bar
+from runglass.views.common.rulers import Ruler, color_bar_width, paint_color_bar, ruler_font
 from runglass.views.common.saving import Rows
 from runglass.views.common.theme import PAPER, appearance
 
@@ -53,6 +53,8 @@ class Heatmap(Plot):
         self._rulers: tuple[Ruler, Ruler] | None = None
         self._images: list[tuple[Shaded, QImage]] = []
         self._loader, self._refiner, self._prober = Reader(self), Reader(self), Reader(self)
+        self._font = ruler_font(self.font())
+        self._metrics = QFontMetrics(self._font)
         self.view = self.add_view(invertY=True)
         self.view.disableAutoRange()
         self.view.sigRangeChanged.connect(self._refine)
@@ -129,7 +131,7 @@ class Heatmap(Plot):
             return
         left, bottom = (ruler.thickness + 6 for ruler in self._rulers)
         top = self.caption.height(self.font(), self.width()) + 12
-        right = color_bar_width(self.fontMetrics()) + 6
+        right = color_bar_width(self._metrics) + 6
         width, height = self.width() - left - right, self.height() - top - bottom
         spare_width = spare_height = 0
         if self.picture.square:
@@ -155,6 +157,7 @@ class Heatmap(Plot):
             return
         cells, on_paper = self._cells(), self.theme is PAPER
         cells.paint(painter, self._images, self.theme, on_paper=on_paper)
+        painter.setFont(self._font)
         row, column = (None, None) if on_paper else self.marked
         cells.paint_mark(painter, row, column)
         self._rulers[0].paint(painter, cells.area, cells.rows, self.theme, row)
@@ -186,8 +189,8 @@ class Heatmap(Plot):
         self._refiner.cancel()
         self.rendering = rendering
         self._rulers = (
-            Ruler(picture.rows, rows, self.fontMetrics(), vertical=True),
-            Ruler(picture.columns, columns, self.fontMetrics(), vertical=False),
+            Ruler(picture.rows, rows, self._metrics, vertical=True),
+            Ruler(picture.columns, columns, self._metrics, vertical=False),
         )
         pointer = self.viewport().mapFromGlobal(self.cursor().pos())
         was_hovering = self.readout.isVisible() and self.underMouse()
@@ -251,10 +254,9 @@ class Heatmap(Plot):
         size = (cells.area if self.rendering else QRectF(self.rect())).size()
         size *= self.devicePixelRatioF()
         pixels = max(16, math.floor(size.height())), max(16, math.floor(size.width()))
-        if self.picture and cells.shows_everything:
+        if self.picture is None or cells.shows_everything:
             return Viewport(None, None, *pixels)
-        visible = (cells.rows, cells.columns) if self.picture else (None, None)
-        return Viewport(*visible, *pixels)
+        return Viewport(cells.rows, cells.columns, *pixels)
 
     def _follow(self, leader: "Heatmap") -> None:
         columns, rows = leader.view.viewRange()

@@ -1,12 +1,13 @@
 """The table for any number of rows."""
 
-from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QResizeEvent, QWheelEvent
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
+from PySide6.QtGui import QGuiApplication, QKeyEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QScrollBar
 
 from runglass.models.long_rows import LongModel
 from runglass.views.common.table import TableView
 
+_REFIT_MS = 150
 _BAR_STEPS = 2**30
 _WHEEL_UNITS_A_ROW = 40
 
@@ -28,12 +29,19 @@ class LongTable(TableView):
         self.setModel(self.rows)
         self.setAutoScroll(False)
         self.verticalHeader().show()
-        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        # Qt's own bar only keeps the room free for ours, which lies over it.
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        self.verticalScrollBar().setStyleSheet("QScrollBar::handle { background: transparent; }")
+        self.verticalScrollBar().setEnabled(False)
         self.bar = QScrollBar(Qt.Orientation.Vertical, self)
         self.bar.setAccessibleName(f"{name} position")
         self.bar.valueChanged.connect(self._follow_bar)
         self.rows.resized.connect(self._place)
         self.rows.dataChanged.connect(self._fit)
+        self._refit = QTimer(self, singleShot=True, interval=_REFIT_MS)
+        self._refit.timeout.connect(self._widen)
+        self._sized_by_user = False
+        self.horizontalHeader().sectionResized.connect(self._note_resize)
         self.selectionModel().selectionChanged.connect(self._announce)
 
     @property
@@ -116,11 +124,21 @@ class LongTable(TableView):
         self.scroll_to(value * self._last_first // max(1, self.bar.maximum()))
 
     def _fit(self) -> None:
-        """Once for each set of columns, so that the user's widths stay."""
         titles = tuple(header.title for header in self.rows.headers)
         if titles != self._fitted and self.rows.row(self._first):
             self._fitted = titles
             self.fit_columns()
+        else:
+            self._refit.start()
+
+    def _widen(self) -> None:
+        """Once scrolling rests: numbers get longer further down."""
+        if not self._sized_by_user:
+            self.fit_columns(only_wider=True)
+
+    def _note_resize(self) -> None:
+        if self.horizontalHeader().underMouse() and QGuiApplication.mouseButtons():
+            self._sized_by_user = True
 
     def _announce(self) -> None:
         if not self._following and (selected := self.selected_rows()):

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QFontMetrics, QPainter
+from PySide6.QtGui import QFont, QFontInfo, QFontMetrics, QPainter
 
 from runglass.backend.matrix import Axis
 from runglass.backend.shading import SHADES, Scale, round_step
@@ -18,6 +18,13 @@ _PAD = 3
 _LABEL_WIDTH = 96
 _BAR_WIDTH = 11
 _BAR_GAP = 12
+
+
+def ruler_font(font: QFont) -> QFont:
+    """A little smaller than the rest, so that more tokens get a label."""
+    smaller = QFont(font)
+    smaller.setPointSizeF(QFontInfo(font).pointSizeF() * 0.9)
+    return smaller
 
 
 class Ruler:
@@ -40,7 +47,7 @@ class Ruler:
         """The cells that get a label."""
         low, high = visible
         lying = not (self._vertical or self._turned)
-        room = self._label_width + 8 if lying else self._metrics.height() - 2
+        room = self._label_width + 8 if lying else self._metrics.ascent() + 1
         least = room * (high - low) / max(pixels, 1)
         if self._axis.labels is None:
             step = max(1, round(round_step(least * (1 if least <= 1 else 1.8))))

@@ -1,5 +1,6 @@
 """Tables: the look that all share, and the one for rows that fit in memory."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,8 +26,9 @@ from PySide6.QtWidgets import (
 from runglass.backend.columns import Column
 from runglass.backend.export import as_plain_cell
 from runglass.models.columns import ColumnsModel
-from runglass.models.items import ALERT_ROLE, Index
+from runglass.models.items import ALERT_ROLE, RIGHT, Index
 from runglass.views.common.caption import paint_message
+from runglass.views.common.controls import literal
 from runglass.views.common.saving import save_csv
 from runglass.views.common.theme import appearance
 
@@ -42,7 +44,8 @@ class TableView(QTableView):
     menu_opening = Signal(object, QPoint)
 
     def __init__(self, name: str, empty_text: str = "") -> None:
-        super().__init__(showGrid=False, wordWrap=False, alternatingRowColors=True)
+        super().__init__(showGrid=False, wordWrap=False)
+        self.setAlternatingRowColors(True)
         self.empty_text = empty_text
         self.setAccessibleName(name)
         self.setTabKeyNavigation(False)
@@ -51,7 +54,6 @@ class TableView(QTableView):
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.horizontalHeader().setHighlightSections(False)
-        self.horizontalHeader().setStretchLastSection(True)
         margin = self.verticalHeader()
         margin.setHighlightSections(False)
         margin.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
@@ -63,7 +65,7 @@ class TableView(QTableView):
         # Else the header asks of every row whether it is selected, which takes seconds.
         self.horizontalHeader().setSelectionModel(QItemSelectionModel(model, self))
 
-    def fit_columns(self) -> None:
+    def fit_columns(self, *, only_wider: bool = False) -> None:
         """To the header and the first rows. Qt's own way is slow, and knows no upper bound."""
         model, metrics = self.model(), self.fontMetrics()
         rows = range(min(model.rowCount(), _ROWS_MEASURED))
@@ -73,7 +75,14 @@ class TableView(QTableView):
             texts.append(model.headerData(column, Qt.Orientation.Horizontal, shown) or "")
             longest = sorted(map(str, texts), key=len)[-3:]
             width = max(metrics.horizontalAdvance(text[:80]) for text in longest)
-            self.setColumnWidth(column, min(width + 24, _WIDEST_COLUMN))
+            least = self.columnWidth(column) if only_wider else 0
+            self.setColumnWidth(column, max(least, min(width + 24, _WIDEST_COLUMN)))
+        # A stretched column of numbers would stand far from its neighbours.
+        last, alignment = model.columnCount() - 1, Qt.ItemDataRole.TextAlignmentRole
+        is_text = (
+            last >= 0 and model.headerData(last, Qt.Orientation.Horizontal, alignment) != RIGHT
+        )
+        self.horizontalHeader().setStretchLastSection(is_text)
 
     def selected_rows(self) -> list[int]:
         spans = self.selectionModel().selection().toList()
@@ -180,7 +189,7 @@ class Table(TableView):
         menu.addAction("Export table…", self.export_csv)
         sorting = menu.addMenu("Sort by")  # headers cannot be reached by keyboard
         for index, column in enumerate(self.rows.columns):
-            sorting.addAction(column.title.replace("&", "&&"), lambda i=index: self._toggle_sort(i))
+            sorting.addAction(literal(column.title), functools.partial(self._toggle_sort, index))
 
     def _toggle_sort(self, column: int) -> None:
         header = self.horizontalHeader()

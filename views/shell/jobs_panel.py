@@ -58,7 +58,8 @@ class JobRow(QWidget):
 
 class JobsPanel(QScrollArea):
     def __init__(self, host: Host) -> None:
-        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        super().__init__(widgetResizable=True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
         self.setAccessibleName("Jobs")
         self._host = host
         self._empty = placeholder("Exports, merges and other long work show here.")

@@ -20,7 +20,7 @@ class StatusBar(QStatusBar):
     def __init__(self, show_jobs: Callable[[], None], show_problems: Callable[[], None]) -> None:
         super().__init__(sizeGripEnabled=False)
         self.message = LineLabel(role="muted")
-        self.message.setIndent(8)
+        self.message.setContentsMargins(8, 0, 0, 0)
         self._resting_text = ""
         self._timer = QTimer(self, singleShot=True, interval=_MESSAGE_MS)
         self._timer.timeout.connect(self._rest)
