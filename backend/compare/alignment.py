@@ -1,6 +1,7 @@
 """At which positions two runs have the same token."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -24,7 +25,7 @@ class Alignment:
     #: Whether unknown prompt tokens count as the same, since the prompts' texts and lengths are.
     assumes_prompt: bool
 
-    @property
+    @cached_property
     def first_difference(self) -> int | None:
         return self.same.index(False) if False in self.same else None
 

@@ -8,7 +8,7 @@ from runglass.backend.recording.again import ablated_heads
 from runglass.backend.recording.options import format_heads
 from runglass.backend.runs.run import Run
 
-# These differ between any two runs, so they come after the differences that tell something.
+# These differ between any two runs.
 _INCIDENTAL = ("run_id", "timestamp", "timestamp_iso", "total_time_ms")
 
 
@@ -19,6 +19,11 @@ class Field(NamedTuple):
     second: str | None
     differs: bool
 
+    @property
+    def matters(self) -> bool:
+        """Whether it differs in a way that says something about the runs."""
+        return self.differs and self.name not in _INCIDENTAL
+
 
 def compare_metadata(first: Run, second: Run, progress: Progress) -> list[Field]:
     """The differences first."""
@@ -27,7 +32,7 @@ def compare_metadata(first: Run, second: Run, progress: Progress) -> list[Field]
         Field(name, _text(a, name), _text(b, name), _differ(a.get(name), b.get(name)))
         for name in a | b
     ]
-    return sorted(fields, key=lambda field: (not field.differs, field.name in _INCIDENTAL))
+    return sorted(fields, key=lambda field: (not field.matters, not field.differs))
 
 
 def _facts(run: Run, progress: Progress) -> dict[str, Any]:

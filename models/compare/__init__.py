@@ -1,0 +1,1 @@
+"""A comparison of two runs, as its views see it."""

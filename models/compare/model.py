@@ -1,0 +1,142 @@
+"""What was found in two runs, the selection, and changes to both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QObject, Signal
+
+from runglass.backend.compare.attention import AttentionPair, Changes
+from runglass.backend.compare.source import Comparison, Findings
+from runglass.backend.errors import RequestError, RunglassError
+from runglass.backend.progress import Progress
+from runglass.backend.shading import CURVES
+from runglass.models.follower import Follower
+from runglass.models.jobs import Job, Jobs
+from runglass.models.reader import OnError, Reader
+
+
+@dataclass(frozen=True)
+class Selection:
+    layer: int = 0
+    head: int = 0
+    position: int = 0
+    curve: str = "sqrt"
+    #: Whether the first token is left out of the colour scale.
+    skip_first: bool = False
+
+
+class ComparisonModel(QObject):
+    """Until the user chooses, the first differing token and the most changed head are selected."""
+
+    findings_changed = Signal()
+    ranking_changed = Signal()
+    #: Carries the selection as it was before.
+    selection_changed = Signal(object)
+    #: Carries the error that kept the runs from being read.
+    failed = Signal(object)
+
+    def __init__(self, parent: QObject, source: Comparison, jobs: Jobs) -> None:
+        super().__init__(parent)
+        self.source = source
+        self.findings: Findings | None = None
+        #: Or why there is none, or None while it is being made.
+        self.ranking: Changes | RunglassError | None = None
+        self.selection = Selection()
+        self._jobs, self._reader = jobs, Reader(self)
+        self._ranker: Job | None = None
+        self._chosen: set[str] = set()
+        self._compare()
+        for run in source.runs:
+            if run.tree.on_disk and not run.bare:
+                follower = Follower(self, run.stamps, [run.path], run.stamps_read)
+                follower.changed.connect(self._compare)
+                follower.set_following(True)
+
+    @property
+    def pair(self) -> AttentionPair | None:
+        attention = self.findings.attention if self.findings else None
+        return attention if isinstance(attention, AttentionPair) else None
+
+    @property
+    def positions(self) -> int:
+        """Of the longer text."""
+        return max(len(run.contents.tokens) for run in self.source.runs)
+
+    def select(self, **changes: Any) -> None:
+        self._chosen.update(changes)
+        self._set(**changes)
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """`saved` comes from a file, so it may hold anything."""
+        usable = {
+            field.name: saved[field.name]
+            for field in fields(Selection)
+            if type(saved.get(field.name)) is field.type
+        }
+        if usable.get("curve") not in CURVES:
+            usable.pop("curve", None)
+        self.select(**usable)
+
+    def use_tokenizer(self, path: Path, failed: OnError) -> None:
+        source = self.source
+        self._reader.request(lambda p: source.compare(p, path), self._take_findings, failed)
+
+    def _compare(self) -> None:
+        self._reader.request(self.source.compare, self._take_findings, self.failed.emit)
+
+    def _take_findings(self, findings: Findings) -> None:
+        self.findings = findings
+        self._rank(findings.attention)
+        self._set()
+        if "position" not in self._chosen:
+            alignment = findings.alignment
+            parting = alignment.first_difference
+            self._set(position=alignment.first.prompt_length if parting is None else parting)
+        self.findings_changed.emit()
+        self.ranking_changed.emit()
+
+    def _rank(self, pair: AttentionPair | RunglassError) -> None:
+        if self._ranker:
+            self._ranker.cancel()
+        if isinstance(pair, RunglassError):
+            self.ranking, self._ranker = pair, None
+            return
+        source = self.source
+
+        def work(progress: Progress) -> Changes | RunglassError:
+            try:
+                with source.reading():
+                    return pair.changes(progress)
+            except RequestError as error:  # nothing in common is no damage
+                return error
+
+        def take(ranking: Changes | RunglassError) -> None:
+            if pair is self.pair:
+                self._take_ranking(ranking)
+
+        self.ranking = None
+        title = f"Rank the heads of {source.title}"
+        self._ranker = self._jobs.start(self, title, work, take, failed=take, quiet=True)
+
+    def _take_ranking(self, ranking: Changes | RunglassError) -> None:
+        self.ranking = ranking
+        if isinstance(ranking, Changes) and not self._chosen & {"layer", "head"}:
+            most = np.nan_to_num(ranking.moved, nan=-1).argmax()
+            layer, head = divmod(int(most), ranking.moved.shape[1])
+            self._set(layer=layer, head=head)
+        self.ranking_changed.emit()
+
+    def _set(self, **changes: Any) -> None:
+        before, wanted = self.selection, replace(self.selection, **changes)
+        counts = {"position": self.positions}
+        if pair := self.pair:
+            counts |= {"layer": pair.layers, "head": pair.heads}
+        within: dict[str, Any] = {
+            name: max(0, min(getattr(wanted, name), n - 1)) for name, n in counts.items()
+        }
+        self.selection = replace(wanted, **within)
+        if self.selection != before:
+            self.selection_changed.emit(before)

@@ -1,0 +1,117 @@
+"""A head in both runs and as their difference, beside the heads ranked by change."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.compare.attention import AttentionPair, Changes
+from runglass.backend.shading import CURVES
+from runglass.models.compare.model import ComparisonModel, Selection
+from runglass.models.compare.pictures import difference_picture, side_picture
+from runglass.models.compare.tables import MOVED, ranking_columns
+from runglass.views.common.controls import LineLabel, check, choice, set_quietly, spin
+from runglass.views.common.heatmap import Heatmap
+from runglass.views.common.layouts import captioned, column, split, toolbar
+from runglass.views.common.plot import ARROWS
+from runglass.views.common.table import Table
+
+
+class AttentionView(QWidget):
+    """The arrow keys move through layers and heads."""
+
+    def __init__(self, model: ComparisonModel) -> None:
+        super().__init__()
+        self._model = model
+        names = ("Attention in A", "Attention in B", "Attention difference")
+        self.heatmaps = [Heatmap(name, curve=model.selection.curve, arrows=False) for name in names]
+        first, second, difference = self.heatmaps
+        first.link_zoom(second)
+        first.link_zoom(difference)
+        for heatmap in self.heatmaps:
+            heatmap.cell_chosen.connect(self._mark)
+        self.ranking = Table("Heads by change")
+        self.ranking.sort_by(MOVED, descending=True)
+        self.ranking.chosen.connect(self._choose_item)
+        self.compared = LineLabel(role="muted")
+        self.compared.setContentsMargins(10, 0, 10, 6)
+        body = split(
+            (split((first, 1), (second, 1)), 1),
+            (split((difference, 1), (self.ranking, 1)), 1),
+            vertical=True,
+        )
+        column(self._make_toolbar(), self.compared, body, grow=body, into=self)
+        model.findings_changed.connect(self._show_findings)
+        model.ranking_changed.connect(self._show_ranking)
+        model.selection_changed.connect(self._follow_selection)
+        self._show_findings()
+        self._show_ranking()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if step := ARROWS.get(Qt.Key(event.key())):
+            now = self._model.selection
+            self._model.select(layer=now.layer + step[1], head=now.head + step[0])
+        else:
+            super().keyPressEvent(event)
+
+    def _make_toolbar(self) -> QWidget:
+        select = self._model.select
+        self._layer = spin("Layer", 0, 0, lambda layer: select(layer=layer))
+        self._head = spin("Head", 0, 0, lambda head: select(head=head))
+        self._curve = choice("Colour scale", CURVES, lambda curve: select(curve=curve))
+        tip = "Leave the first token out of the colour scale"
+        self._skip = check("Skip first token", lambda skip: select(skip_first=skip), tip=tip)
+        captions = {"layer": self._layer, "head": self._head, "scale": self._curve}
+        return toolbar(*(captioned(*item) for item in captions.items()), self._skip)
+
+    def _show_findings(self) -> None:
+        findings, pair = self._model.findings, self._model.pair
+        self.compared.setText(pair.note if pair else "")
+        for control in (self._layer, self._head, self._curve, self._skip):
+            control.setEnabled(pair is not None)
+        if pair is None:
+            for heatmap in self.heatmaps:
+                heatmap.clear(str(findings.attention) if findings else "Reading the runs…")
+            return
+        for control, count in ((self._layer, pair.layers), (self._head, pair.heads)):
+            with QSignalBlocker(control):
+                control.setMaximum(count - 1)
+        self._show_head(pair)
+
+    def _show_ranking(self) -> None:
+        ranking = self._model.ranking
+        is_ready = isinstance(ranking, Changes)
+        self.ranking.empty_text = "" if is_ready else str(ranking or "Ranking the heads…")
+        self.ranking.set_columns(ranking_columns(ranking) if isinstance(ranking, Changes) else [])
+        self.ranking.viewport().update()
+
+    def _follow_selection(self, before: Selection) -> None:
+        now, pair = self._model.selection, self._model.pair
+        if pair and replace(before, position=now.position) != now:
+            self._show_head(pair)
+
+    def _show_head(self, pair: AttentionPair) -> None:
+        assert self._model.findings
+        now, alignment = self._model.selection, self._model.findings.alignment
+        set_quietly(self._layer, now.layer)
+        set_quietly(self._head, now.head)
+        with QSignalBlocker(self._curve), QSignalBlocker(self._skip):
+            self._curve.setCurrentText(now.curve)
+            self._skip.setChecked(now.skip_first)
+        self.ranking.select_item(now.layer * pair.heads + now.head)
+        first, second, difference = self.heatmaps
+        for heatmap in self.heatmaps:
+            heatmap.set_curve(now.curve)
+        first.load(lambda _: side_picture(pair, alignment, 0, now))
+        second.load(lambda _: side_picture(pair, alignment, 1, now))
+        difference.load(lambda _: difference_picture(pair, alignment, now))
+
+    def _choose_item(self, item: int) -> None:
+        if pair := self._model.pair:
+            self._model.select(layer=item // pair.heads, head=item % pair.heads)
+
+    def _mark(self, query: int, key: int) -> None:
+        for heatmap in self.heatmaps:
+            heatmap.mark(query, key)
+        self._model.select(position=query)

@@ -1,0 +1,124 @@
+"""The page of a comparison, and its inspector."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.compare.attention import Changes
+from runglass.backend.compare.source import Comparison
+from runglass.backend.errors import RunglassError
+from runglass.backend.units import format_number
+from runglass.models.compare.model import ComparisonModel
+from runglass.models.compare.pictures import SIDES, ranking_picture
+from runglass.models.compare.tables import metadata_columns
+from runglass.views.common.dialogs import ask_open_path
+from runglass.views.common.heatmap import Heatmap
+from runglass.views.common.host import Host
+from runglass.views.common.inspector import Fact
+from runglass.views.common.page import Page
+from runglass.views.common.table import Table
+from runglass.views.compare.attention_view import AttentionView
+from runglass.views.compare.text_view import TextView
+
+
+class ComparisonPage(Page):
+    source: Comparison
+
+    def __init__(self, source: Comparison, host: Host) -> None:
+        super().__init__(source, host)
+        self.model = ComparisonModel(self, source, host.jobs)
+        self.overview = Heatmap("Change by head")
+        self.overview.setFixedHeight(220)
+        self.overview.cell_chosen.connect(self._choose_head)
+        titles = (run.title for run in source.runs)
+        self.inspector.show_facts("Runs", zip(SIDES, titles, strict=True))
+        self.inspector.show_facts("Differences", [])
+        self.inspector.show_facts("token", [])
+        self.inspector.show_widget("Change by head", self.overview, visible=False)
+        self.model.findings_changed.connect(self._show_findings)
+        self.model.ranking_changed.connect(self._show_ranking)
+        self.model.selection_changed.connect(self._show_selection)
+        self.model.failed.connect(self._show_error)
+        self.add_view("Text", lambda: TextView(self.model))
+        self.add_view("Attention", lambda: AttentionView(self.model))
+        self.add_view("Metadata", self._make_metadata)
+
+    def commands(self) -> Mapping[str, Callable[[], object]]:
+        lacks_tokens = any(run.contents.prompt_tokens is None for run in self.source.runs)
+        return {"run.tokenizer": self._choose_tokenizer} if lacks_tokens else {}
+
+    def selection(self) -> dict[str, Any]:
+        return asdict(self.model.selection)
+
+    def select(self, selection: Mapping[str, Any]) -> None:
+        self.model.restore(selection)
+
+    def _make_metadata(self) -> QWidget:
+        table = Table("Metadata of both runs", "Neither run has metadata.")
+
+        def fill() -> None:
+            if self.model.findings:
+                table.set_columns(metadata_columns(self.model.findings.metadata))
+
+        self.model.findings_changed.connect(fill)
+        fill()
+        return table
+
+    def _show_findings(self) -> None:
+        findings = self.model.findings
+        assert findings
+        differences = [
+            (field.name.replace("_", " "), f"{field.first or '–'}  →  {field.second or '–'}")
+            for field in findings.metadata
+            if field.matters
+        ]
+        self.inspector.show_facts(
+            "Differences", differences or [("", "The settings are the same.")]
+        )
+        self.inspector.show_facts("Assumed", [("", caveat) for caveat in findings.caveats])
+        if self.commands():
+            unknown = "A run did not store its prompt's tokens, so they are labelled by position."
+            self.notice.say(unknown, action=("Choose a tokenizer…", self._choose_tokenizer))
+        else:
+            self.notice.say("")
+        self._show_selection()
+
+    def _show_ranking(self) -> None:
+        ranking = self.model.ranking
+        if isinstance(ranking, Changes):
+            self.overview.load(lambda _: ranking_picture(ranking))
+        if ranking is not None:
+            self.inspector.set_section_visible("Change by head", isinstance(ranking, Changes))
+
+    def _show_selection(self) -> None:
+        now = self.model.selection
+        self.overview.mark(now.layer, now.head)
+        self.inspector.show_facts("token", self._token_facts(), f"Position {now.position:,}")
+
+    def _token_facts(self) -> Iterator[Fact]:
+        position = self.model.selection.position
+        for side, run in zip(SIDES, self.source.runs, strict=True):
+            contents = run.contents
+            if position < len(contents.tokens):
+                token, words = contents.tokens[position], contents.labels[position]
+                if position >= contents.prompt_length:
+                    logprob, entropy = (
+                        format_number(token.logprob, 3),
+                        format_number(token.entropy, 3),
+                    )
+                    words += f"   log p {logprob}, entropy {entropy}"
+                yield side, words
+
+    def _choose_head(self, layer: int, head: int) -> None:
+        self.model.select(layer=layer, head=head)
+        self.show_view("Attention")
+
+    def _choose_tokenizer(self) -> None:
+        if path := ask_open_path(self, "The model's tokenizer.json", "Tokenizer (*.json)"):
+            self.model.use_tokenizer(path, self._show_error)
+
+    def _show_error(self, error: RunglassError) -> None:
+        action = ("Choose a tokenizer…", self._choose_tokenizer) if self.commands() else None
+        self.notice.say(str(error), "bad", action)

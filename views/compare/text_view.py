@@ -1,0 +1,90 @@
+"""The aligned texts, above their log-probabilities and entropies."""
+
+import functools
+
+import numpy as np
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.compare.alignment import Alignment
+from runglass.backend.progress import Progress
+from runglass.models.compare.model import ComparisonModel
+from runglass.models.compare.pictures import SIDES
+from runglass.views.common.chart import Chart, Drawing, Rule, Series
+from runglass.views.common.controls import label
+from runglass.views.common.layouts import column, split
+from runglass.views.compare.aligned_text import AlignedText
+
+# A field of a token, and its chart's title.
+_MEASURES = {"logprob": "Log-probability", "entropy": "Entropy"}
+_POINTS_UP_TO = 80
+
+
+class TextView(QWidget):
+    def __init__(self, model: ComparisonModel) -> None:
+        super().__init__()
+        self._model = model
+        self.summary = label("Reading the runs…", "strong", wrap=True)
+        self.summary.setContentsMargins(10, 8, 10, 8)
+        self.summary.setMinimumWidth(100)
+        self.text = AlignedText()
+        self.text.position_chosen.connect(lambda position: model.select(position=position))
+        self.charts = {field: Chart(title) for field, title in _MEASURES.items()}
+        for chart in self.charts.values():
+            chart.point_chosen.connect(self._choose_step)
+        charts = split(*((chart, 1) for chart in self.charts.values()))
+        body = split((self.text, 1), (charts, 1), vertical=True)
+        column(self.summary, body, grow=body, into=self)
+        model.findings_changed.connect(self._show_findings)
+        model.selection_changed.connect(self._show_selection)
+        self._show_findings()
+
+    def _show_findings(self) -> None:
+        if self._model.findings is None:
+            return
+        alignment = self._model.findings.alignment
+        self.summary.setText(alignment.summary())
+        self.text.show_alignment(alignment)
+        for field, chart in self.charts.items():
+            if alignment.first.generated or alignment.second.generated:
+                chart.load(functools.partial(_drawing, alignment, field))
+            else:
+                chart.clear("Neither run has generated tokens.")
+        self._show_selection()
+
+    def _show_selection(self) -> None:
+        if self._model.findings is None:
+            return
+        position = self._model.selection.position
+        self.text.select(position)
+        step = position - self._model.findings.alignment.first.prompt_length
+        for chart in self.charts.values():
+            chart.set_cursor(step if step >= 0 else None)
+
+    def _choose_step(self, which: int, step: int) -> None:
+        self._model.select(position=self._model.source.runs[which].contents.prompt_length + step)
+
+
+def _drawing(alignment: Alignment, field: str, progress: Progress) -> Drawing:
+    runs = (alignment.first, alignment.second)
+    steps = max(len(run.generated) for run in runs)
+    series = [
+        Series(
+            np.arange(len(run.generated)),
+            np.array([getattr(token, field) for token in run.generated], float),
+            SIDES[which],
+            color=which,
+            style="line+points" if steps <= _POINTS_UP_TO else "line",
+            opacity=1.0 if steps <= _POINTS_UP_TO else 0.75,
+        )
+        for which, run in enumerate(runs)
+    ]
+    parting = alignment.parting_step
+    return Drawing(
+        series,
+        x_title="step",
+        y_title=f"{_MEASURES[field].lower()} (nats)",
+        title=_MEASURES[field],
+        note="" if parting is None else f"the texts part at step {parting}",
+        rules=[] if parting is None else [Rule(x=parting, color="bad")],
+        x_labels=[str(step) for step in range(steps)],
+    )
