@@ -7,15 +7,17 @@ import argparse
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runglass.app.terminal import add_json, at_least_one, print_json, print_table, say
 from runglass.backend.merge import request as defaults
-from runglass.backend.merge.job import merge
-from runglass.backend.merge.plan import Plan, Totals
+from runglass.backend.merge.launch import open_executor
 from runglass.backend.merge.request import MergeRequest, parse_datasets, usable_cores
 from runglass.backend.progress import Progress
 from runglass.backend.units import format_bytes, format_count
+
+if TYPE_CHECKING:
+    from runglass.backend.merge.plan import Plan, Totals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +69,10 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
         scheduler=options.scheduler,
     )
     show = _print_json if options.json else _print_plan
-    plan = merge(request, progress, show, dry_run=options.dry_run)
+    with open_executor(request, progress) as executor:
+        from runglass.backend.merge.job import merge  # loads while the workers start
+
+        plan = merge(request, executor, progress, show, dry_run=options.dry_run)
     if not options.json:
         done = f"{format_count(plan.after.groups, 'group')}, every element verified"
         say("dry run: nothing was written" if options.dry_run else f"{request.destination}: {done}")
@@ -90,7 +95,7 @@ def _size(text: str) -> float:
     return size
 
 
-def _print_plan(plan: Plan) -> None:
+def _print_plan(plan: "Plan") -> None:
     rows = [(one.name or ".", one.before, one.after) for one in plan.datasets]
     rows.append(("whole store", plan.before, plan.after))
     laid_out = not plan.survey.findings.conflicts
@@ -107,13 +112,13 @@ def _print_plan(plan: Plan) -> None:
         say(f"notice: {notice}")
 
 
-def _cells(before: Totals, after: Totals, laid_out: bool) -> list[str]:
+def _cells(before: "Totals", after: "Totals", laid_out: bool) -> list[str]:
     files, size = (f"{after.files:,}", f"~{format_bytes(after.size)}") if laid_out else "--"
     groups = f"{before.groups:,}", f"{after.groups:,}"
     return [*groups, f"{before.files:,}", files, format_bytes(before.size), size]
 
 
-def _print_json(plan: Plan) -> None:
+def _print_json(plan: "Plan") -> None:
     print_json(
         {
             "source": str(plan.request.source),
@@ -129,7 +134,7 @@ def _print_json(plan: Plan) -> None:
     )
 
 
-def _change(before: Totals, after: Totals) -> dict[str, Any]:
+def _change(before: "Totals", after: "Totals") -> dict[str, Any]:
     keys = ("groups", "files", "bytes")
     return {
         "before": dict(zip(keys, before, strict=True)),

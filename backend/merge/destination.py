@@ -10,7 +10,7 @@ from pathlib import Path
 from runglass.backend.atomic import overlaps
 from runglass.backend.errors import OutputError, writing
 from runglass.backend.files import Folder
-from runglass.backend.merge.disk import sync_folder, write_through
+from runglass.backend.merge.disk import sync_file, sync_folder, write_file
 from runglass.backend.merge.record import RECORD_FILE, WORK_FOLDER, Finished, Record, line_of
 from runglass.backend.merge.survey import Survey
 from runglass.backend.stores.layout import join
@@ -51,10 +51,10 @@ def claim(destination: Path) -> Iterator["Staging"]:
             yield Staging(destination)
         finally:
             _sweep(work)
-        # Windows cannot remove an open file, and elsewhere it is safer gone before it is free.
+        # The lock file goes while it is still ours. On Windows and NFS it goes as it is closed.
         shutil.rmtree(work, ignore_errors=True)
-    if not (work / _LOCK_FILE).exists() or os.name == "nt":
-        shutil.rmtree(work, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        work.rmdir()
 
 
 class Staging:
@@ -76,7 +76,7 @@ class Staging:
         """Start from a record without outdated or cut-off lines."""
         if Folder(self._destination).read(RECORD_FILE) != (text := record.text()):
             with writing(self._destination):
-                write_through(staged := self.new_place(), "", [text])
+                sync_file(staged := write_file(self.new_place(), "", [text]))
                 staged.replace(self._destination / RECORD_FILE)
 
     def publish(self, staged: Path, entry: Finished) -> None:

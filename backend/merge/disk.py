@@ -1,15 +1,16 @@
-"""Writing files so that they are really on the disk, and so that reading them back reads it."""
+"""Writing files within the staging folder, and getting them onto the disk."""
 
 import contextlib
 import os
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 _FLUSH_BYTES = 2**21
 
 
-def write_through(staged: Path, name: str, blocks: Iterable[bytes]) -> None:
+def write_file(staged: Path, name: str, blocks: Iterable[bytes]) -> Path:
     """Write the file `name` within the staged folder. The name "" is `staged` itself.
 
     A cluster may kill this, or run it twice at once, so the temporary file lies beside `staged`.
@@ -21,15 +22,11 @@ def write_through(staged: Path, name: str, blocks: Iterable[bytes]) -> None:
         for block in blocks:
             file.write(block)
             if file.tell() - flushed >= _FLUSH_BYTES:
-                # This also starts the writing, which then overlaps with making the next blocks.
-                _evict(file.fileno())
-                flushed = file.tell()
-        file.flush()
-        os.fsync(file.fileno())
-        _evict(file.fileno())
+                flushed = _start_flush(file, flushed)
+        _start_flush(file, flushed)
     if name:
         make_folder(staged, name.rpartition("/")[0])
-    temporary.replace(staged / name)
+    return temporary.replace(staged / name)
 
 
 def make_folder(staged: Path, name: str) -> None:
@@ -37,6 +34,12 @@ def make_folder(staged: Path, name: str) -> None:
     staged.mkdir(exist_ok=True)
     for part in Path(name).parts:
         (staged := staged / part).mkdir(exist_ok=True)
+
+
+def sync_file(path: Path) -> None:
+    """Wait until the disk has it. Some systems report a failed write only now."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 def sync_folder(path: Path) -> None:
@@ -49,7 +52,10 @@ def sync_folder(path: Path) -> None:
             os.close(descriptor)
 
 
-def _evict(descriptor: int) -> None:
+def _start_flush(file: BinaryIO, start: int) -> int:
+    """This advice sets the disk to work without waiting, so `sync_file` has little left to do."""
+    file.flush()
     if hasattr(os, "posix_fadvise"):
         with contextlib.suppress(OSError):
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+    return file.tell()

@@ -1,7 +1,6 @@
 """The merge from start to end."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from runglass.backend.merge.listing import changed_meanwhile, source_tree
 from runglass.backend.merge.merged_array import Shard
 from runglass.backend.merge.outputs import Copy, MergedGroup, Output
 from runglass.backend.merge.plan import Plan, make_plan
-from runglass.backend.merge.pool import LocalPool
 from runglass.backend.merge.record import Finished
 from runglass.backend.merge.request import MergeRequest
 from runglass.backend.merge.resume import options_text
@@ -32,44 +30,29 @@ _PIECE_BYTES = 32_000
 
 def merge(
     request: MergeRequest,
+    executor: Executor,
     progress: Progress,
     show: Callable[[Plan], None] = lambda plan: None,
     *,
     dry_run: bool = False,
 ) -> Plan:
     """Plan, `show` the plan, and carry it out. Raises if it has conflicts, even in a dry run."""
-    with open_executor(request, progress) as executor:
-        survey = survey_store(request.source, request.datasets, executor, progress)
-        plan = make_plan(survey, request)
-        show(plan)
+    survey = survey_store(request.source, request.datasets, executor, progress)
+    plan = make_plan(survey, request)
+    show(plan)
+    _refuse_conflicts(plan)
+    if dry_run:
+        return plan
+    with claim(request.destination) as staging:
+        # Another merge may have been at work until the lock was ours.
+        plan = make_plan(survey, request, locked=True)
         _refuse_conflicts(plan)
-        if dry_run:
-            return plan
-        with claim(request.destination) as staging:
-            # Another merge may have been at work until the lock was ours.
-            plan = make_plan(survey, request, locked=True)
-            _refuse_conflicts(plan)
-            staging.begin(plan.standing.record)
-            _Writer(plan, staging, progress).run(executor)
-            _require_same_groups(plan)
-            for path in plan.standing.surplus:
-                staging.remove(path)
+        staging.begin(plan.standing.record)
+        _Writer(plan, staging, progress).run(executor)
+        _require_same_groups(plan)
+        for path in plan.standing.surplus:
+            staging.remove(path)
     return plan
-
-
-@contextmanager
-def open_executor(request: MergeRequest, progress: Progress) -> Iterator[Executor]:
-    if not request.scheduler:
-        with LocalPool(request.workers) as pool:
-            yield pool
-        return
-    from runglass.backend.merge.cluster import Cluster
-
-    with source_tree(request.source):
-        progress.begin("Connecting to the cluster")
-    with Cluster(request.scheduler) as cluster:
-        cluster.await_workers(request.source, progress)
-        yield cluster
 
 
 def _refuse_conflicts(plan: Plan) -> None:
@@ -125,7 +108,8 @@ class _Writer:
                 (site.staged / array.name / "zarr.json").write_bytes(
                     metadata_text(array.document())
                 )
-        tasks: list[Task] = [WriteShards(site, batch) for batch in _batches(group)]
+        sync = bool(self._request.scheduler)
+        tasks: list[Task] = [WriteShards(site, batch, sync) for batch in _batches(group)]
         self._under_way[site.staged].tasks_left = len(tasks)
         return tasks or [_finishing(site, group, [])]
 

@@ -1,21 +1,23 @@
 """Every file below a folder, and a stamp that changes when any of them does."""
 
 import hashlib
+import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runglass.backend.errors import DamagedError, UnsupportedError
+from runglass.backend import limits
+from runglass.backend.errors import DamagedError, LimitError, UnsupportedError, reading
 from runglass.backend.files import Tree, locate
-from runglass.backend.stores.layout import identity, join
 
 
 @dataclass
 class Listing:
     #: Name and size.
-    files: dict[str, int]
-    stamp: str
+    files: dict[str, int] = field(default_factory=dict)
+    stamp: str = ""
     empty_folders: list[str] = field(default_factory=list)
     #: Broken links, link loops, pipes and the like.
     unreadable: list[str] = field(default_factory=list)
@@ -31,14 +33,14 @@ def source_tree(path: Path) -> Iterator[Tree]:
 
 
 def list_folder(tree: Tree) -> Listing:
-    files = dict(tree.walk())
-    listing = Listing(files, _stamp(tree, files))
-    # A walk passes over what is no file. A chunk behind a broken link would then read as zeros.
-    for folder in (folders := folders_above(files)):
-        for name, is_dir in tree.child(folder).entries():
-            path = join(folder, name)
-            if path not in files and path not in folders:
-                _note_fileless(tree, path, is_dir, listing)
+    """Unlike `Tree.walk`, it passes over nothing: a chunk behind a broken link reads as zeros."""
+    listing = Listing()
+    if tree.on_disk:
+        with reading(tree.path):
+            listing.stamp = digest(_scan(str(tree.path), "", (), listing))
+    else:
+        listing.files = dict(tree.walk())
+        listing.stamp = digest(f"{name}:{tree.stamp(name)}" for name in listing.files)
     return listing
 
 
@@ -46,20 +48,16 @@ def list_travelling(tree: Tree, name: str) -> Listing:
     """Names are relative to `name`, so a file has the one name ""."""
     if tree.is_dir(name):
         return list_folder(tree.child(name))
-    return Listing({"": tree.size(name) or 0}, _stamp(tree, [name]))
+    return Listing({"": tree.size(name) or 0}, tree.stamp(name))
 
 
 def folders_above(paths: Iterable[str]) -> dict[str, None]:
-    """The folders that lead to the paths, in order, from the root ""."""
+    """The folders that lead to the paths, each once, from the root ""."""
     folders = {"": None}
     for path in paths:
         while (path := path.rpartition("/")[0]) not in folders:
             folders[path] = None
     return folders
-
-
-def _stamp(tree: Tree, names: Iterable[str]) -> str:
-    return digest(f"{name}:{tree.stamp(name)}" for name in names)
 
 
 def digest(texts: Iterable[str]) -> str:
@@ -71,13 +69,34 @@ def changed_meanwhile(where: str) -> DamagedError:
     return DamagedError(where, "changed during the merge; run it again once it is left alone")
 
 
-def _note_fileless(tree: Tree, path: str, is_dir: bool, listing: Listing) -> None:
-    above = (identity(tree.child(folder)) for folder in folders_above([path]))
-    here = Path(identity(tree.child(path)))
-    if not is_dir or any(Path(folder).is_relative_to(here) for folder in above):
-        listing.unreadable.append(path)
-    elif entries := tree.child(path).entries():
-        for entry in entries:
-            _note_fileless(tree, join(path, entry.name), entry.is_dir, listing)
-    else:
-        listing.empty_folders.append(path)
+def _scan(path: str, prefix: str, above: tuple[str, ...], listing: Listing) -> Iterator[str]:
+    """Fills in the listing, and yields what goes into its stamp."""
+    if len(above) > limits.FOLDER_DEPTH:
+        raise LimitError(path, f"folders are nested over {limits.FOLDER_DEPTH} deep")
+    with os.scandir(path) as found:
+        entries = sorted(found, key=lambda entry: entry.name)
+    if prefix and not entries:
+        listing.empty_folders.append(prefix[:-1])
+    above = (*above, path)
+    for entry in entries:
+        name, status = prefix + entry.name, _status(entry)
+        if status and stat.S_ISREG(status.st_mode):
+            listing.files[name] = status.st_size
+            yield f"{name}:{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"
+        elif status and stat.S_ISDIR(status.st_mode) and not _loops(entry, above):
+            yield from _scan(entry.path, f"{name}/", above, listing)
+        else:
+            listing.unreadable.append(name)
+
+
+def _status(entry: os.DirEntry[str]) -> os.stat_result | None:
+    try:
+        return entry.stat()
+    except OSError:
+        return None
+
+
+def _loops(entry: os.DirEntry[str], above: tuple[str, ...]) -> bool:
+    if not entry.is_symlink():
+        return False
+    return any(Path(path).resolve().is_relative_to(os.path.realpath(entry)) for path in above)

@@ -6,6 +6,7 @@ of the parent. Every worker here watches a pipe that only the parent holds open.
 
 import _thread
 import contextlib
+import importlib
 import multiprocessing
 import os
 import signal
@@ -23,17 +24,21 @@ from runglass.backend.merge.executor import POLL_SECONDS, Executor, Task
 _CONTEXT = multiprocessing.get_context("spawn")
 # Windows cannot wait for more pipes at once.
 _MOST_WORKERS = 60 if sys.platform == "win32" else sys.maxsize
+_FIRST_WORKERS = 2
 _GRACE_SECONDS = 1.0
 
 
 class LocalPool(Executor):
-    """Workers start as they are needed."""
+    """The first workers start at once and import `preload`. The rest start as they are needed."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, preload: str) -> None:
+        self._preload = preload
         self._size = min(workers, _MOST_WORKERS)
         self._watched, self._lifeline = _CONTEXT.Pipe(duplex=False)
         self._processes: dict[Connection, BaseProcess] = {}
         self._tasks: dict[Connection, Task] = {}
+        for _ in range(min(workers, _FIRST_WORKERS)):
+            self._start_worker()
 
     def _capacity(self) -> int:
         return self._size
@@ -65,7 +70,8 @@ class LocalPool(Executor):
         try:
             ours, theirs = _CONTEXT.Pipe()
             with theirs:
-                process = _CONTEXT.Process(target=_serve, args=(theirs, self._watched), daemon=True)
+                arguments = (theirs, self._watched, self._preload)
+                process = _CONTEXT.Process(target=_serve, args=arguments, daemon=True)
                 process.start()
         except OSError as error:
             raise RunglassError("", f"a worker cannot be started ({cause_of(error)})") from error
@@ -88,17 +94,23 @@ class LocalPool(Executor):
         return RunglassError("", f"a worker process died (status {process.exitcode}); {advice}")
 
 
-def _serve(pipe: Connection, lifeline: Connection) -> None:
+def _serve(pipe: Connection, lifeline: Connection, preload: str) -> None:
     # Ctrl+C reaches the whole process group, and is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, _leave)
     threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     # No task does linear algebra, and numpy would start a thread a core in every worker.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    importlib.import_module(preload)
     with contextlib.suppress(EOFError, OSError):
         while True:
             pipe.send(_outcome(pipe.recv()))
+    _leave()
+
+
+def _leave(*signalled: object) -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)
+    sys.exit()
 
 
 def _outcome(task: Task) -> Any:

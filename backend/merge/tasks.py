@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from runglass.backend.arrays import Array, open_array, read_node
 from runglass.backend.errors import DamagedError, OutputError, writing
 from runglass.backend.files import Folder, Tree
 from runglass.backend.merge.attributes import merged_attributes
-from runglass.backend.merge.disk import make_folder, sync_folder, write_through
+from runglass.backend.merge.disk import make_folder, sync_file, sync_folder, write_file
 from runglass.backend.merge.encode import identical, shard_blocks
 from runglass.backend.merge.listing import (
     Listing,
@@ -44,6 +45,8 @@ class Site:
 class WriteShards:
     site: Site
     shards: tuple[Shard, ...]
+    #: On one machine `FinishGroup` waits for the disk, once. It cannot do so for other machines.
+    sync: bool
 
     def __call__(self) -> list[str]:
         """Returns the files that it wrote."""
@@ -51,7 +54,11 @@ class WriteShards:
             cause = "is not there for the workers, which need the same file system and paths"
             raise OutputError(self.site.staged, cause)
         with source_tree(self.site.source) as tree:
-            return [name for shard in self.shards if (name := self._write(tree, shard))]
+            names = [name for shard in self.shards if (name := self._write(tree, shard))]
+        with writing(self.site.final):
+            for name in names if self.sync else ():
+                sync_file(self.site.staged / name)
+        return names
 
     def _write(self, tree: Tree, shard: Shard) -> str | None:
         folder = Folder(self.site.staged / shard.array)
@@ -63,7 +70,7 @@ class WriteShards:
         blocks = shard_blocks(array, rows)
         if first := next(blocks, None):
             with writing(final):
-                write_through(self.site.staged, name, itertools.chain([first], blocks))
+                write_file(self.site.staged, name, itertools.chain([first], blocks))
         start = shard.number * (array.metadata.shards or array.chunks)[0]
         _verify(array, start, rows, final)
         return name if first else None
@@ -77,7 +84,7 @@ def _gather(tree: Tree, shard: Shard, merged: Array) -> NDArray[Any]:
         source = _open_piece(tree, piece, shard.array, merged)
         for start, stop in _steps(source, piece.start, piece.stop):
             part = rows[at : at + stop - start]
-            part[...] = source.read((slice(start, stop),))
+            part[...] = _read(source, start, stop)
             if piece.base:
                 part += piece.base
             at += len(part)
@@ -95,16 +102,26 @@ def _open_piece(tree: Tree, piece: Piece, name: str, merged: Array) -> Array:
 
 def _steps(array: Array, start: int, stop: int) -> Iterator[tuple[int, int]]:
     """Small runs of rows that end where chunks do, so that no chunk is decoded twice."""
-    chunk_bytes = array.chunks[0] * array.dtype.itemsize * int(np.prod(array.shape[1:]))
+    chunk_bytes = array.chunks[0] * array.dtype.itemsize * math.prod(array.shape[1:])
     step = array.chunks[0] * max(1, limits.MIB // 4 // chunk_bytes)
     return itertools.pairwise([start, *range(start - start % step + step, stop, step), stop])
+
+
+def _read(array: Array, start: int, stop: int) -> NDArray[Any]:
+    """Rows that lie within one chunk are not copied."""
+    number, skip = divmod(start, array.chunks[0])
+    if skip + stop - start <= array.chunks[0] and array.chunks[1:] == array.shape[1:]:
+        chunk = array.chunk((number, *[0] * len(array.shape[1:])))
+        if chunk is not None:
+            return chunk[skip : skip + stop - start]
+    return array.read((slice(start, stop),))
 
 
 def _verify(array: Array, first: int, rows: NDArray[Any], final: Path) -> None:
     for start, stop in _steps(array, first, first + len(rows)):
         failure = f"verification failed: rows {start:,} to {stop:,} read back"
         try:
-            written = array.read((slice(start, stop),))
+            written = _read(array, start, stop)
         except DamagedError as error:
             raise OutputError(final, f"{failure} damaged: {error.cause}") from error
         if not identical(written, rows[start - first : stop - first]):
@@ -137,10 +154,13 @@ class FinishGroup:
         staged = Folder(self.site.staged)
         with writing(self.site.final):
             for name, text in texts.items():
-                write_through(staged.path, name, [text])
+                write_file(staged.path, name, [text])
                 if b"".join(staged.blocks(name)) != text:
                     raise _unverified(self.site.final / name)
-            return _seal(self.site, self.shard_files.union(texts))
+            files = self.shard_files.union(texts)
+            for name in files:
+                sync_file(staged.path / name)
+            return _seal(self.site, files)
 
     def _unchanged_sources(self, tree: Tree) -> Iterator[tuple[str, dict[str, Any]]]:
         for path, stamp in self.sources.items():
@@ -173,8 +193,8 @@ class CopyFiles:
             return _seal(self.site, frozenset(self.listing.files))
 
     def _copy(self, tree: Tree, name: str) -> None:
-        original, copy = join(self.name, name), self.site.staged / name
-        write_through(self.site.staged, name, tree.blocks(original))
+        original = join(self.name, name)
+        sync_file(copy := write_file(self.site.staged, name, tree.blocks(original)))
         pairs = itertools.zip_longest(tree.blocks(original), Folder(copy.parent).blocks(copy.name))
         if any(ours != theirs for ours, theirs in pairs):
             raise _unverified(self.site.final / name)

@@ -1,0 +1,19 @@
+"""Choosing where the work runs. It imports little, so workers start while the caller loads."""
+
+from runglass.backend.merge.executor import Executor
+from runglass.backend.merge.pool import LocalPool
+from runglass.backend.merge.request import MergeRequest
+from runglass.backend.progress import Progress
+
+
+def open_executor(request: MergeRequest, progress: Progress) -> Executor:
+    if not request.scheduler:
+        return LocalPool(request.workers, preload="runglass.backend.merge.tasks")
+    from runglass.backend.merge.cluster import Cluster
+    from runglass.backend.merge.listing import source_tree
+
+    with source_tree(request.source):  # a mistyped path should not wait in the cluster's queue
+        progress.begin("Connecting to the cluster")
+    cluster = Cluster(request.scheduler)
+    cluster.await_workers(request.source, progress)
+    return cluster
