@@ -23,8 +23,6 @@ Matrix = NDArray[np.floating[Any]]
 Summary = Literal["mean", "max"]
 
 NOT_FINITE = "holds NaN or infinite values"
-RUN_HEADS = 65_536
-RUN_STEPS = 1_000_000
 # A step's length is that of its longest head, and this many intact ones are asked.
 _PROBES = 3
 
@@ -252,7 +250,7 @@ def _require_attention(array: Array, where: str) -> None:
     if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
         raise UnsupportedError(where, f"holds {array.dtype}, where attention is real numbers")
     limits.require_at_most(where, "a head", shape[-1] ** 2 * 4, limits.CHUNK_BYTES)
-    if math.prod(shape[-4:-2]) > RUN_HEADS:
-        raise LimitError(where, f"has over {RUN_HEADS:,} heads")
-    if math.prod(shape[:-4]) > RUN_STEPS:
-        raise LimitError(where, f"has over {RUN_STEPS:,} steps")
+    if math.prod(shape[-4:-2]) > limits.RUN_HEADS:
+        raise LimitError(where, f"has over {limits.RUN_HEADS:,} heads")
+    if math.prod(shape[:-4]) > limits.RUN_STEPS:
+        raise LimitError(where, f"has over {limits.RUN_STEPS:,} steps")

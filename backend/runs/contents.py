@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend import limits
 from runglass.backend.arrays import open_array
 from runglass.backend.files import Tree
 from runglass.backend.problems import Problems
-from runglass.backend.runs.attention import RUN_STEPS, Attention
+from runglass.backend.runs.attention import Attention
 from runglass.backend.runs.documents import as_count, as_number, read_object
 from runglass.backend.runs.layout import ATTENTION, METADATA, TOKENS
 from runglass.backend.runs.tokens import Generation, Token, parse_prompt_tokens, read_generation
@@ -52,6 +53,11 @@ class Contents:
         return prompt if isinstance(prompt, str) else ""
 
     @property
+    def lacks_prompt_tokens(self) -> bool:
+        """Whether a tokenizer could tell more."""
+        return self.prompt_tokens is None and bool(self.prompt and self.prompt_length)
+
+    @property
     def unfinished(self) -> bool:
         """Whether our writer is still at work, or was killed. Its files then lag each other."""
         return self.metadata.get("status") == "running"
@@ -82,7 +88,7 @@ def read_contents(tree: Tree, problems: Problems) -> Contents:
         _unfold(attention, generation, stated)
         contents = contents_of(attention)
     else:
-        length = len(stated) if stated else min(generation.first_position, RUN_STEPS)
+        length = len(stated) if stated else min(generation.first_position, limits.RUN_STEPS)
         contents = Contents(prompt_length=length)
 
     assumptions = contents.assumptions | generation.assumptions

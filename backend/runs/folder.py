@@ -14,10 +14,13 @@ class RunFolder(Source):
     def __init__(self, tree: Tree) -> None:
         super().__init__(tree.path.name, tree.path)
         self.tree = tree
+        #: The folder's stamp when it was last listed.
+        self.stamp_listed = ""
         self._known: dict[str, tuple[str, RunEntry | None]] = {}
 
     def runs(self, progress: Progress) -> list[RunEntry]:
         """The runs as they are now. Only those that changed since the last call are read."""
+        self.stamp_listed = self.tree.stamp()
         entries = self.tree.entries()
         progress.begin("Listing runs", len(entries), "runs")
         known = {}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend import limits
 from runglass.backend.files import Tree
 from runglass.backend.problems import Problems
 from runglass.backend.runs.contents import Contents
@@ -16,7 +17,7 @@ LAYER_FIELDS = ("residual_norm", "attention_output_norm", "ffn_output_norm", "ti
 #: For each field, `[token, layer]`, with NaN where there is no value.
 LayerValues = dict[str, NDArray[np.float64]]
 
-_MOST_LAYERS = 4096
+_MOST_CELLS = 2**24
 
 
 def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> LayerValues:
@@ -26,7 +27,10 @@ def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> Lay
     layers = max(map(len, rows), default=0)
     if short := sum(len(row) < max(layers, 1) for row in rows):
         problems.add(where, f"lacks layers for {format_count(short, 'token')}")
-    if not layers or len(rows) * layers > 2**24:
+    if len(rows) * layers > _MOST_CELLS:
+        problems.add(where, f"has over {_MOST_CELLS:,} entries, counting all layers of all tokens")
+        return {}
+    if not layers:
         return {}
     if contents.generated and len(rows) != len(contents.generated) and not contents.unfinished:
         tokens = format_count(len(rows), "token")
@@ -43,11 +47,13 @@ def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> Lay
 def _row(entries: Any) -> NDArray[np.float64]:
     """`[layer, field]` for one token."""
     by_layer = {}
-    for place, entry in enumerate(entries[:_MOST_LAYERS] if isinstance(entries, list) else []):
+    for place, entry in enumerate(
+        entries[: limits.RUN_LAYERS] if isinstance(entries, list) else []
+    ):
         if isinstance(entry, dict):
             layer = as_count(entry.get("layer_idx"))
             values = [as_number(entry.get(name)) for name in LAYER_FIELDS]
-            by_layer[place if layer is None or layer >= _MOST_LAYERS else layer] = values
+            by_layer[place if layer is None or layer >= limits.RUN_LAYERS else layer] = values
     row = np.full((max(by_layer, default=-1) + 1, len(LAYER_FIELDS)), np.nan)
     if by_layer:
         row[list(by_layer)] = list(by_layer.values())

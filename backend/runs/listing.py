@@ -51,6 +51,7 @@ def read_entry(base: Tree, entry: Entry, problems: Problems) -> RunEntry | None:
             problems.add(*fault)
         run_id = _text(metadata.get("run_id")) or entry.name
         time = as_number(metadata.get("timestamp"))
+        unfinished = not metadata or metadata.get("status") == "running"
         return RunEntry(
             path=base.path / entry.name,
             run_id=run_id,
@@ -58,7 +59,7 @@ def read_entry(base: Tree, entry: Entry, problems: Problems) -> RunEntry | None:
             time=time if 0 <= time < 1e11 else _time_in_id(run_id),
             prompt=_text(metadata.get("prompt"))[:_PROMPT_CHARACTERS],
             tokens=as_count(metadata.get("num_generated_tokens")),
-            note="damaged metadata" if faults else "" if metadata else "unfinished",
+            note="damaged metadata" if faults else "unfinished" * unfinished,
         )
     return None
 

@@ -25,7 +25,7 @@ from runglass.backend.runs.layout import (
 from runglass.backend.source import Source
 
 _ARRAY_FILES = (f"{ATTENTION}/.zarray", f"{ATTENTION}/zarr.json")
-_WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, ATTENTION, *_ARRAY_FILES)
+_WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, *_ARRAY_FILES)
 
 
 class Run(Source):
@@ -38,6 +38,7 @@ class Run(Source):
         self.tree = tree
         #: A lone Zarr array that is shown as attention.
         self.bare = bare
+        self.has_layer_values = False
         self.telemetry: JsonlFile | None = None
         #: The names of the arrays in `tensors/`, such as `logits.zarr`.
         self.arrays: tuple[str, ...] = ()
@@ -63,7 +64,9 @@ class Run(Source):
 
     def stamps(self) -> tuple[str, ...]:
         """Changes when the run's files do. Of the telemetry, only its arrival counts."""
-        return (*map(self.tree.stamp, _WATCHED), str(self.tree.is_file(TELEMETRY)))
+        # Other writers store an array's shape first and its chunks later. Ours does the reverse.
+        chunks = "" if self.contents.unfinished else self.tree.stamp(ATTENTION)
+        return (*map(self.tree.stamp, _WATCHED), chunks, str(self.tree.is_file(TELEMETRY)))
 
     def refresh(self) -> bool:
         """Read the run again if its files have changed. Returns whether they had."""
@@ -167,6 +170,7 @@ class Run(Source):
         if self.telemetry is None and self.tree.is_file(TELEMETRY):
             self.problems.forget(self.tree.label(TELEMETRY))
             self.telemetry = JsonlFile(self.tree, TELEMETRY, self.problems)
+        self.has_layer_values = self.tree.is_file(LAYER_METADATA)
         self.contents, self._layer_values = contents, None
         run_id = contents.metadata.get("run_id")
         self.title = run_id if isinstance(run_id, str) and run_id.strip() else self.tree.path.name
@@ -183,7 +187,7 @@ class Run(Source):
             TOKENS: metadata.get("num_generated_tokens") != 0,
             # Our writer stores only what it is given.
             LAYER_METADATA: "writer_version" not in metadata,
-            ATTENTION: "writer_version" not in metadata or metadata.get("num_heads") is not None,
+            ATTENTION: metadata.get("attention") != "none",
         }
         return [name for name, wanted in expected.items() if wanted and not self.tree.stamp(name)]
 

@@ -1,0 +1,138 @@
+"""One number for each head: the six scores, similarity to a head, and the weight of a link."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+from PySide6.QtCore import QObject, Signal
+
+from runglass.backend.analysis.relations import links, similarity
+from runglass.backend.analysis.scores import NEED_TOKEN_IDS, SCORES, head_scores
+from runglass.backend.analysis.sweep import HeadTable
+from runglass.backend.errors import CancelledError, RequestError, RunglassError
+from runglass.backend.progress import Progress
+from runglass.backend.runs.attention import Attention
+from runglass.backend.runs.thumbnails import Head
+from runglass.models.jobs import Job, Jobs
+from runglass.models.runs.model import RunModel
+from runglass.models.runs.selection import MEASURES
+
+UNITS = {"entropy": "nats", "mean_distance": "tokens", "similarity": "cosine", "link": "weight"}
+
+Tables = dict[str, HeadTable | None]
+
+
+def title_of(measure: str) -> str:
+    return measure.replace("_", " ").capitalize()
+
+
+def ranked(table: HeadTable) -> list[Head]:
+    """The heads from the highest value down, and then those without one."""
+    order = np.argsort(-table, axis=None, kind="stable").tolist()
+    return [divmod(number, table.shape[1]) for number in order]
+
+
+@dataclass
+class _Pass:
+    """One pass over the heads of a step."""
+
+    key: Hashable
+    job: Job | None = None
+    tables: Tables = field(default_factory=dict)
+    failure: str = ""
+
+
+class Measures(QObject):
+    """Computes in the background what views ask for, and keeps the latest of each kind."""
+
+    changed = Signal()
+
+    def __init__(self, model: RunModel, jobs: Jobs) -> None:
+        super().__init__(model)
+        self._model, self._jobs = model, jobs
+        self._passes: dict[str, _Pass] = {}
+
+    def known(self, measure: str) -> HeadTable | None:
+        """The table for the selection, if it is there. Starts nothing."""
+        found = self._current(measure)
+        return found.tables.get(measure) if found else None
+
+    def table(self, measure: str) -> HeadTable | None:
+        """Like `known`, but starts the pass if need be. `changed` follows when it has ended."""
+        attention = self._model.contents.attention
+        if attention and measure in MEASURES and not self._current(measure):
+            self._start(measure, attention)
+        return self.known(measure)
+
+    def is_running(self, measure: str) -> bool:
+        found = self._current(measure)
+        return found is not None and found.job is not None
+
+    def why_missing(self, measure: str) -> str:
+        found = self._current(measure)
+        if measure == "link" and found and found.tables:
+            return "Click a cell of the attention heatmap to see which heads link its two tokens."
+        if found and found.tables and measure in NEED_TOKEN_IDS:
+            return f"{title_of(measure)} needs the tokens' ids: see Tools > Choose a tokenizer."
+        return found.failure if found and found.failure else "Reading the heads…"
+
+    def retry(self) -> None:
+        """Let passes that failed or were cancelled run again."""
+        self._passes = {kind: found for kind, found in self._passes.items() if not found.failure}
+
+    def describe(self, measure: str) -> str:
+        selection, labels = self._model.selection, self._model.contents.labels
+        if measure == "similarity":
+            return "Similarity to head {}.{}".format(*selection.reference)
+        if measure == "link" and selection.link:
+            query, key = ("".join(labels[span.start : span.stop]) for span in selection.link)
+            return f"Link {query} → {key}"
+        return title_of(measure)
+
+    def _key(self, measure: str) -> Hashable:
+        selection = self._model.selection
+        inputs = {"similarity": selection.reference, "link": selection.cell}
+        return self._model.revision, selection.step, inputs.get(measure)
+
+    def _current(self, measure: str) -> _Pass | None:
+        found = self._passes.get(_kind(measure))
+        return found if found and found.key == self._key(measure) else None
+
+    def _start(self, measure: str, attention: Attention) -> None:
+        if (before := self._passes.get(_kind(measure))) and before.job:
+            before.job.cancel()
+        started = self._passes[_kind(measure)] = _Pass(self._key(measure))
+
+        def end(tables: Tables, failure: str) -> None:
+            started.job, started.tables, started.failure = None, tables, failure
+            self.changed.emit()
+
+        def fail(error: RunglassError) -> None:
+            end({}, "Cancelled." if isinstance(error, CancelledError) else str(error))
+
+        title = "Head scores" if measure in SCORES else self.describe(measure)
+        work = self._work(measure, attention)
+        started.job = self._jobs.start(
+            self, title, work, lambda tables: end(tables, ""), failed=fail, quiet=True
+        )
+
+    def _work(self, measure: str, attention: Attention) -> Callable[[Progress], Tables]:
+        contents, selection = self._model.contents, self._model.selection
+        step, link = selection.step, selection.link
+
+        def work(progress: Progress) -> Tables:
+            if measure in SCORES:
+                ids = contents.token_ids(attention.length(step))
+                return head_scores(attention, step, ids, progress)
+            if measure == "similarity":
+                return {measure: similarity(attention, step, *selection.reference, progress)}
+            try:
+                return {measure: links(attention, step, *link, progress) if link else None}
+            except RequestError:  # a cell of a later step
+                return {measure: None}
+
+        return work
+
+
+def _kind(measure: str) -> str:
+    return "scores" if measure in SCORES else measure

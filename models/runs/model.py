@@ -1,0 +1,135 @@
+"""A run as its views see it: the contents on screen, the selection, and changes to both."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from runglass.backend.errors import RequestError, RunglassError
+from runglass.backend.progress import Progress
+from runglass.backend.runs.layout import ATTENTION
+from runglass.backend.runs.opening import opening_head
+from runglass.backend.runs.run import Run
+from runglass.backend.runs.thumbnails import Head
+from runglass.models.follower import Follower
+from runglass.models.reader import OnError, Reader
+from runglass.models.runs.selection import Selection, step_count
+
+
+class RunModel(QObject):
+    #: Carries the selection as it was before.
+    selection_changed = Signal(object)
+    #: The run has grown or gained prompt tokens, or the opening head is known. The selection
+    #: may have moved too, without a signal of its own.
+    contents_changed = Signal()
+
+    def __init__(self, parent: QObject, run: Run) -> None:
+        super().__init__(parent)
+        self.run = run
+        self.contents = run.contents
+        #: Rises whenever `contents` is replaced.
+        self.revision = 0
+        self.selection = self._at_step(Selection(), step_count(self.contents) - 1)
+        #: False until it is known which head to show first.
+        self.ready = self.contents.attention is None
+        #: The tokenizer that the user chose.
+        self.tokenizer: Path | None = None
+        self._head_was_chosen = False
+        self._opener, self._refresher = Reader(self), Reader(self)
+        self._tokenizer, self._checker = Reader(self), Reader(self)
+        self._look_for_tokens = True
+        if attention := self.contents.attention:
+            self._opener.request(lambda _: opening_head(attention), self._open_on)
+        if run.tree.on_disk and not run.bare:
+            watched = [run.path, run.path / ATTENTION]
+            self._follower = Follower(self, run.stamps, watched, run.stamps_read)
+            self._follower.changed.connect(self._refresh)
+            self._follower.set_following(True)
+
+    def select(self, **changes: Any) -> None:
+        self._head_was_chosen |= "layer" in changes or "head" in changes
+        self._set(replace(self.selection, **changes))
+
+    def select_head(self, head: Head) -> None:
+        self.select(layer=head[0], head=head[1], view="head")
+
+    def select_step(self, step: int) -> None:
+        self._set(self._at_step(self.selection, step))
+
+    def select_tokens(self, positions: Iterable[int]) -> None:
+        """The step moves to the latest generated token among them, so that it sees them all."""
+        tokens = tuple(positions)
+        step = max(tokens, default=-1) - self.contents.prompt_length
+        self.select(tokens=tokens, cell=None, step=step if step >= 0 else self.selection.step)
+
+    def select_cell(self, queries: range, keys: range) -> None:
+        self.select(tokens=tuple(queries), cell=(queries[0], queries[-1], keys[0], keys[-1]))
+
+    def order_by(self, measure: str) -> None:
+        self.select(order=measure, reference=self.selection.place)
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self._head_was_chosen |= "layer" in saved or "head" in saved
+        selection = self.selection.restored(saved)
+        self._set(selection if "tokens" in saved else self._at_step(selection, selection.step))
+        if isinstance(path := saved.get("tokenizer"), str) and "\0" not in path:
+            self.use_tokenizer(Path(path), lambda _: None)
+
+    def finish_opening(self) -> None:
+        """The work that can wait for the first picture: prompt tokens, and damage elsewhere."""
+        if not self._look_for_tokens:
+            return
+        self._look_for_tokens, run = False, self.run
+        self._checker.request(lambda _: run.layer_values(), lambda _: None)
+        if self.contents.lacks_prompt_tokens and not self._tokenizer.busy:
+            self._tokenizer.request(lambda _: run.find_prompt_tokens(), self._take_contents)
+
+    def use_tokenizer(self, path: Path, failed: OnError) -> None:
+        def work(progress: Progress) -> None:
+            try:
+                run.find_prompt_tokens(path)
+            except RunglassError as error:  # the wrong file was picked: no fault of the run
+                raise RequestError(error.where, error.cause) from error
+
+        def done(_: None) -> None:
+            self.tokenizer = path
+            self._take_contents(None)
+
+        run = self.run
+        self._tokenizer.request(work, done, failed)
+
+    def _at_step(self, selection: Selection, step: int) -> Selection:
+        step = max(0, min(step, step_count(self.contents) - 1))
+        tokens = (self.contents.prompt_length + step,)
+        return replace(selection, step=step, tokens=tokens, cell=None).within(self.contents)
+
+    def _set(self, selection: Selection) -> None:
+        before, self.selection = self.selection, selection.within(self.contents)
+        if self.selection != before:
+            self.selection_changed.emit(before)
+
+    def _open_on(self, head: Head) -> None:
+        if not self._head_was_chosen:
+            self.selection = replace(self.selection, layer=head[0], head=head[1])
+        self.ready = True
+        self.contents_changed.emit()
+
+    def _refresh(self) -> None:
+        run = self.run
+        self._refresher.request(lambda _: run.refresh(), self._take_contents)
+
+    def _take_contents(self, _: object) -> None:
+        before, self.contents = self.contents, self.run.contents
+        if self.contents is before:
+            return
+        self.revision += 1
+        # Someone who is at the last step is watching the run grow.
+        steps_before, steps = step_count(before), step_count(self.contents)
+        at_end = self.selection.step >= steps_before - 1 and self.selection.cell is None
+        if at_end and (steps > steps_before or not self.selection.tokens):
+            self.selection = self._at_step(self.selection, steps - 1)
+        self.selection = self.selection.within(self.contents)
+        self._look_for_tokens |= self.contents.prompt_length != before.prompt_length
+        self.contents_changed.emit()

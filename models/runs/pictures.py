@@ -1,0 +1,116 @@
+"""The worker's side of the attention views: from a selection to what is drawn."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.analysis.rollout import rollout
+from runglass.backend.analysis.words import find_words, merge_words
+from runglass.backend.matrix import Axis, DenseMatrix, Picture
+from runglass.backend.progress import Progress
+from runglass.backend.runs.attention import NOT_FINITE, Attention, as_float32
+from runglass.backend.runs.contents import Contents
+from runglass.backend.runs.tokens import Token
+from runglass.backend.shading import finite_range
+from runglass.models.runs.selection import Selection
+
+Weights = NDArray[np.float32]
+
+#: The fields of a selection that its picture depends on.
+PICTURE_FIELDS = ("step", "layer", "head", "view", "skip_first", "words")
+
+
+@dataclass(frozen=True, eq=False)
+class AttentionPicture(Picture):
+    #: Between tokens, also where the picture is of words.
+    weights: Weights = field(kw_only=True)
+    #: As drawn.
+    cells: Weights = field(kw_only=True)
+    #: The first position of each row and column, and then the end.
+    starts: Sequence[int] = field(kw_only=True)
+    #: What is shown, for a sentence: "head 4.11".
+    subject: str = field(kw_only=True)
+
+    def positions_of(self, index: int) -> range:
+        return range(self.starts[index], self.starts[index + 1])
+
+    def index_of(self, position: int) -> int | None:
+        """The row or column that holds a position."""
+        return bisect_right(self.starts, position) - 1 if position < self.starts[-1] else None
+
+
+def attention_picture(
+    contents: Contents, attention: Attention, selection: Selection, progress: Progress
+) -> AttentionPicture:
+    weights, subject, notes = _read(attention, selection, progress)
+    length = len(weights)
+    starts: Sequence[int] = range(length + 1)
+    cells, labels, noun = weights, contents.labels[:length], ""
+    if selection.words:
+        words = find_words([token.text for token in contents.tokens[:length]])
+        words = words if words and words[-1].positions.stop == length else []
+        if words:
+            cells, noun = merge_words(weights, words), " word"
+            starts = [*(word.positions.start for word in words), length]
+            labels = [Token(word.text).label(word.positions.start) for word in words]
+            notes.append("words: summed over keys, averaged over queries")
+
+    skip_first = selection.skip_first and len(cells) > 1
+    low, high = finite_range(cells[:, 1:] if skip_first else cells)
+    if skip_first and selection.view != "rollout":
+        notes.append("first token left out of the scale")
+    # A weight above the diagonal is shown even in a causal run, since it is there.
+    masked = _above_diagonal(len(cells)) & (cells == 0) if attention.causal else None
+    return AttentionPicture(
+        DenseMatrix(cells, masked),
+        Axis(f"query{noun}", labels),
+        Axis(f"key{noun}", labels),
+        unit="rollout share" if selection.view == "rollout" else "attention weight",
+        title=f"{subject[0].upper()}{subject[1:]} · step {selection.step}",
+        note="\n".join(notes),
+        signed=low < 0,
+        limits=(min(low, 0.0), high),
+        square=True,
+        weights=weights,
+        cells=cells,
+        starts=starts,
+        subject=subject,
+    )
+
+
+def summed_rows(picture: AttentionPicture, rows: list[int]) -> Weights:
+    """The attention from those queries to each position."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        total: Weights = picture.weights[rows].sum(axis=0)
+    return total
+
+
+def _read(
+    attention: Attention, selection: Selection, progress: Progress
+) -> tuple[Weights, str, list[str]]:
+    """The weights, what they are, and what must be said about them."""
+    step, layer, head = selection.step, selection.layer, selection.head
+    if selection.view == "head":
+        weights = as_float32(attention.head(step, layer, head))
+        if not np.isfinite(weights).all():
+            attention.note_fault(step, layer, head, NOT_FINITE)
+        empty = not weights[-1].any() and not weights.any()
+        return weights, f"head {layer}.{head}", ["all its weights are zero"] * empty
+    if selection.view == "rollout":
+        weights = rollout(attention, step, layer, progress, without_first=selection.skip_first)
+        notes = ["first token left out, rows rescaled"] * selection.skip_first
+        return weights, f"rollout up to layer {layer}", notes
+    is_mean = selection.view == "mean"
+    weights, left_out = attention.layer(step, layer, "mean" if is_mean else "max", progress)
+    corrupt = ", ".join(f"{layer}.{number}" for number in left_out)
+    notes = [f"corrupt and left out: {corrupt}"] * bool(corrupt)
+    return weights, f"{'mean' if is_mean else 'maximum'} of layer {layer}", notes
+
+
+@lru_cache(maxsize=2)
+def _above_diagonal(length: int) -> NDArray[np.bool_]:
+    return ~np.tri(length, dtype=bool)

@@ -1,0 +1,102 @@
+"""Loading the thumbnails of a step, the visible ones first."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QObject, Signal
+
+from runglass.backend.cache import ByteCache
+from runglass.backend.progress import Progress
+from runglass.backend.runs.attention import Attention, Matrix, as_float32
+from runglass.backend.runs.thumbnails import Head, read_thumbnails
+from runglass.backend.shading import Scale
+from runglass.models.reader import Reader
+
+#: Colour indices, or None for a corrupt head.
+Shades = NDArray[np.uint8] | None
+Batch = dict[Head, Shades]
+_Pooled = ByteCache[tuple[int, Head], Matrix]
+
+_BATCH = 48
+_POOLED_BYTES = 48_000_000
+
+
+class Look(NamedTuple):
+    """All that the thumbnails depend on."""
+
+    attention: Attention
+    step: int
+    curve: str
+    skip_first: bool
+    #: Pixels a side. Painting more than that would drop some, and with them strong cells.
+    side: int
+
+
+class Thumbnails(QObject):
+    #: Carries a `Batch`.
+    arrived = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._look: Look | None = None
+        self._done: set[Head] = set()
+        self._pooled: _Pooled = ByteCache(_POOLED_BYTES)
+        self._reader = Reader(self)
+
+    def load(self, look: Look, heads: Sequence[Head]) -> None:
+        """Send those of `heads` that have not yet arrived in this look, in their order."""
+        if self._look and look.attention is not self._look.attention:
+            self._pooled = ByteCache(_POOLED_BYTES)
+        if look != self._look:
+            self._look, self._done = look, set()
+        wanted, pooled = [head for head in heads if head not in self._done], self._pooled
+        if wanted:
+            self._reader.stream(lambda p: _batches(look, wanted, pooled, p), self._take)
+
+    def has(self, head: Head) -> bool:
+        return head in self._done
+
+    def stop(self) -> None:
+        self._reader.cancel()
+
+    def _take(self, batch: Batch) -> None:
+        self._done.update(batch)
+        self.arrived.emit(batch)
+
+
+def _batches(look: Look, heads: list[Head], pooled: _Pooled, progress: Progress) -> Iterator[Batch]:
+    known = {head: pooled.get((look.step, head)) for head in heads}
+    unread = [head for head in heads if known[head] is None]
+    reading = read_thumbnails(look.attention, look.step, unread, progress)
+
+    def values_of(head: Head) -> Matrix | None:
+        values = known.pop(head)
+        if values is None and (values := next(reading)[1]) is not None:
+            pooled.put((look.step, head), values)
+        return values
+
+    remaining = iter(heads)
+    while batch := {head: values_of(head) for head in islice(remaining, _BATCH)}:
+        intact = {head: values for head, values in batch.items() if values is not None}
+        shaded = shade(np.stack(list(intact.values())), look) if intact else ()
+        yield dict.fromkeys(batch) | dict(zip(intact, shaded, strict=True))
+
+
+def shade(stack: Matrix, look: Look) -> NDArray[np.uint8]:
+    """Colour indices for `[head, query, key]`, each head scaled to its own strongest cell."""
+    values = as_float32(stack)
+    scaled = values[..., 1:] if look.skip_first and values.shape[-1] > 1 else values
+    finite = np.isfinite(scaled)
+    low = scaled.min(axis=(1, 2), keepdims=True, where=finite, initial=0)
+    high = scaled.max(axis=(1, 2), keepdims=True, where=finite, initial=0)
+    with np.errstate(all="ignore"):
+        if values.shape[-1] > look.side:
+            edges = np.arange(look.side) * values.shape[-1] // look.side
+            values = np.maximum.reduceat(np.maximum.reduceat(values, edges, 1), edges, 2)
+        shares = (values - low) / np.where(high > low, high - low, np.float32(1))
+    above = ~np.tri(values.shape[-1], dtype=bool)
+    masked = above & (values == 0) if look.attention.causal else None
+    return Scale.fitting((0, 1), look.curve).indices(shares, masked)

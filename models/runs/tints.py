@@ -1,0 +1,79 @@
+"""The values that colour the text, and those that are plotted for each generated token."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.runs.contents import Contents
+from runglass.backend.shading import Scale, finite_range
+from runglass.models.runs.pictures import AttentionPicture, summed_rows
+from runglass.models.runs.selection import Selection
+
+
+class TokenField(NamedTuple):
+    attribute: str
+    title: str
+    unit: str
+
+
+TOKEN_FIELDS = (
+    TokenField("logprob", "Log-probability", "nats"),
+    TokenField("entropy", "Entropy", "nats"),
+    TokenField("latency_ms", "Latency", "ms"),
+)
+
+
+class Tints(NamedTuple):
+    """For each position from 0 on: its value, and its strength from 0 to 1. Both may be NaN."""
+
+    title: str = ""
+    values: tuple[float, ...] = ()
+    strengths: tuple[float, ...] = ()
+    #: The values that have no and full strength.
+    ends: tuple[float, float] | None = None
+    #: The positions whose attention it is.
+    queries: tuple[int, ...] = ()
+
+
+def field_values(contents: Contents, field: TokenField) -> NDArray[np.float64]:
+    """One for each generated token."""
+    return np.array([getattr(token, field.attribute) for token in contents.generated], np.float64)
+
+
+def field_tints(contents: Contents, field: TokenField) -> Tints:
+    values = np.concatenate(
+        [np.full(contents.prompt_length, np.nan), field_values(contents, field)]
+    )
+    title = f"{field.title} ({field.unit})"
+    if np.isnan(values).all():
+        return Tints(f"{title}: not stored")
+    # The less likely a token was, the stronger its colour.
+    sign = -1 if field.attribute == "logprob" else 1
+    scale = Scale.fitting((0, finite_range(sign * values)[1]))
+    strengths = scale.position(sign * values)
+    return Tints(title, tuple(values.tolist()), tuple(strengths.tolist()), (0, sign * scale.high))
+
+
+def attention_tints(contents: Contents, picture: AttentionPicture, selection: Selection) -> Tints:
+    rows = selection.rows(contents.prompt_length, len(picture.weights))
+    if not rows:
+        return Tints("Select a token to see its attention")
+    values = summed_rows(picture, rows)
+    high = finite_range(values[1:] if selection.skip_first and len(values) > 1 else values)[1]
+    scale = Scale.fitting((0, max(high, 0)), selection.curve)
+    last = selection.tokens[-1] if selection.tokens else rows[-1]
+    if len(rows) > 1:
+        origin = f"summed over {len(rows):,} tokens"
+    elif last == rows[0]:
+        origin = f"from {contents.labels[last]}"
+    else:
+        origin = f"from {contents.labels[rows[0]]}, which produced {contents.labels[last]}"
+    title = f"{picture.subject[0].upper()}{picture.subject[1:]}, {origin}"
+    strengths = tuple(scale.position(values).tolist())
+    return Tints(title, tuple(values.tolist()), strengths, (scale.low, scale.high), tuple(rows))
+
+
+def value_at(values: tuple[float, ...], position: int) -> float:
+    return values[position] if 0 <= position < len(values) else math.nan

@@ -1,0 +1,1 @@
+"""The views of a run, and of a folder of runs."""

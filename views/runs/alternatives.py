@@ -1,0 +1,67 @@
+"""A token's most likely alternatives, as bars."""
+
+import math
+
+from PySide6.QtCore import QPoint, QRect, QRectF, QSize, Qt
+from PySide6.QtGui import QPainter
+
+from runglass.backend.runs.tokens import Token, visible
+from runglass.backend.units import format_number
+from runglass.views.common.saving import Rows
+from runglass.views.runs.canvas import Canvas
+
+_MOST_BARS = 20
+_Align = Qt.AlignmentFlag
+
+
+class AlternativeBars(Canvas):
+    """A full bar is a probability of 1. The token that was taken has the accent colour."""
+
+    backdrop = "window"
+
+    def __init__(self) -> None:
+        super().__init__("Alternatives")
+        self.token = Token()
+
+    def show_token(self, token: Token) -> None:
+        self.token = token
+        self.setFixedHeight(min(len(token.alternatives), _MOST_BARS) * self._line())
+        lines = (f"{visible(text)} {format_number(p)}" for text, p in token.alternatives)
+        self.setAccessibleDescription(", ".join(lines)[:2000])
+        self.viewport().update()
+
+    def sizeHint(self) -> QSize:
+        return QSize(100, self.height())
+
+    def paint(self, painter: QPainter, area: QRect) -> None:
+        metrics, width, line = self.fontMetrics(), self.viewport().width(), self._line()
+        names, numbers = int(width * 0.36), metrics.horizontalAdvance("0.00000") + 6
+        for number, (text, probability) in enumerate(self.token.alternatives[:_MOST_BARS]):
+            place = QRect(0, number * line, width, line)
+            track = QRectF(place.adjusted(names, 4, -numbers, -4))
+            painter.fillRect(track, self.theme.color("border"))
+            track.setWidth(track.width() * (0 if math.isnan(probability) else min(probability, 1)))
+            painter.fillRect(
+                track, self.theme.color("accent" if text == self.token.text else "muted")
+            )
+            painter.setPen(self.theme.color("text"))
+            name = metrics.elidedText(visible(text[:40]), Qt.TextElideMode.ElideRight, names - 6)
+            painter.drawText(place, _Align.AlignLeft | _Align.AlignVCenter, name)
+            painter.drawText(place, _Align.AlignRight | _Align.AlignVCenter, _short(probability))
+
+    def describe(self, point: QPoint) -> str:
+        pointed_at = self.token.alternatives[max(0, point.y()) // self._line() :][:1]
+        return "".join(f"{visible(text)}\nprobability {p:.6g}" for text, p in pointed_at)
+
+    def figure_rows(self) -> Rows | None:
+        alternatives = self.token.alternatives
+        return lambda _: [("text", "probability"), *alternatives]
+
+    def _line(self) -> int:
+        return self.fontMetrics().height() + 3
+
+
+def _short(probability: float) -> str:
+    if math.isnan(probability):
+        return "–"
+    return f"{probability:.3f}" if probability >= 0.001 or not probability else f"{probability:.0e}"

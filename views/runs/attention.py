@@ -1,0 +1,173 @@
+"""The Attention tab: the text, all heads, the chosen one at large, and the steps."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QPoint, QPointF, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QMenu, QStackedWidget
+
+from runglass.models.runs.measures import Measures
+from runglass.models.runs.model import RunModel
+from runglass.models.runs.pictures import PICTURE_FIELDS, AttentionPicture, attention_picture
+from runglass.models.runs.selection import Selection
+from runglass.views.common.heatmap import Heatmap
+from runglass.views.common.layouts import column, split
+from runglass.views.common.plot import ARROWS
+from runglass.views.runs.attention_controls import AttentionControls
+from runglass.views.runs.grid_panel import GridPanel
+from runglass.views.runs.head_menu import add_head_actions
+from runglass.views.runs.lines import LineView
+from runglass.views.runs.steps import StepStrip
+from runglass.views.runs.text_panel import TextPanel
+from runglass.views.runs.view import RunView
+
+_STEP_KEYS = {Qt.Key.Key_Comma: -1, Qt.Key.Key_Period: 1}
+
+
+class _AttentionMap(Heatmap):
+    #: Carries the message that shows in place of a picture.
+    cleared = Signal(str)
+
+    def clear(self, message: str = "") -> None:
+        super().clear(f"This cannot be shown.\n\n{message}")
+        self.cleared.emit(self.message)
+
+
+class AttentionView(RunView):
+    def __init__(
+        self, model: RunModel, measures: Measures, choose_tokenizer: Callable[[], None]
+    ) -> None:
+        super().__init__(model)
+        self.picture: AttentionPicture | None = None
+        self._loading = False
+        self.text = TextPanel(model, choose_tokenizer)
+        self.heads = GridPanel(model, measures)
+        self.heatmap = _AttentionMap("Attention", curve=model.selection.curve, arrows=False)
+        self.lines: LineView | None = None
+        self.steps = StepStrip(model, lambda: self._loading)
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.heatmap)
+        pictures = split((self.heads, 41), (self._stack, 59))
+        body = split((self.text, 3), (pictures, 17), vertical=True)
+        column(AttentionControls(model), body, self.steps, grow=body, into=self)
+        self.heatmap.loaded.connect(self._show)
+        self.heatmap.cleared.connect(self._fail)
+        self.heatmap.cell_chosen.connect(self._choose_cell)
+        self.heatmap.menu_opening.connect(self._extend_menu)
+        self.heads.grid.menu_opening.connect(self._extend_grid_menu)
+
+    @property
+    def figure(self) -> Heatmap | LineView:
+        return self.lines if self.lines and self.model.selection.lines else self.heatmap
+
+    def follow(self, before: Selection | None) -> None:
+        selection = self.model.selection
+        if before is None or selection.colors != before.colors:
+            self.heatmap.set_color_map(selection.colors or None)
+        if before is None or selection.curve != before.curve:
+            self.heatmap.set_curve(selection.curve)
+        if before is None or selection.lines != before.lines:
+            self._switch_figure()
+        if before is None or selection.differs(before, *PICTURE_FIELDS):
+            self._load()
+        else:
+            self._mark()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key, selection = Qt.Key(event.key()), self.model.selection
+        if key in ARROWS and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self._move_cell(*ARROWS[key])
+        elif key in ARROWS:
+            across, down = ARROWS[key]
+            view = "head" if across else selection.view
+            self.model.select(layer=selection.layer + down, head=selection.head + across, view=view)
+        elif key in _STEP_KEYS:
+            self.model.select_step(selection.step + _STEP_KEYS[key])
+        elif key == Qt.Key.Key_Space:
+            self.steps.play.click()
+        else:
+            super().keyPressEvent(event)
+
+    def _load(self) -> None:
+        contents, selection = self.model.contents, self.model.selection
+        attention, self._loading = contents.attention, True
+        if attention:
+            self.heatmap.load(lambda p: attention_picture(contents, attention, selection, p))
+        else:
+            self.heatmap.clear("The run has no readable attention any more.")
+
+    def _show(self, picture: AttentionPicture) -> None:
+        if self.picture is None and not self.isAncestorOf(self.focusWidget() or self.window()):
+            self.figure.setFocus()  # so that the arrow keys work at once
+        self.picture, self._loading = picture, False
+        self.text.show_picture(picture)
+        if self.lines and self.figure is self.lines:
+            self.lines.show_picture(picture, self.model.selection.curve)
+        self._mark()
+        self.model.finish_opening()
+
+    def _fail(self, message: str) -> None:
+        self.picture, self._loading = None, False
+        self.text.show_picture(None)
+        if self.lines:
+            self.lines.clear(message)
+        self.model.finish_opening()
+
+    def _switch_figure(self) -> None:
+        if self.model.selection.lines and self.lines is None:
+            self.lines = LineView()
+            self.lines.query_chosen.connect(self._choose_query)
+            self.lines.menu_opening.connect(self._extend_menu)
+            self._stack.addWidget(self.lines)
+        self._stack.setCurrentWidget(self.figure)
+        if self.lines and self.figure is self.lines:
+            if self.picture:
+                self.lines.show_picture(self.picture, self.model.selection.curve)
+            else:
+                self.lines.clear(self.heatmap.message)
+
+    def _mark(self) -> None:
+        picture, selection = self.picture, self.model.selection
+        if picture is None:
+            return
+        queries = selection.rows(self.model.contents.prompt_length, len(picture.weights))
+        rows = [row for row in dict.fromkeys(map(picture.index_of, queries)) if row is not None]
+        key = picture.index_of(selection.link[1].start) if selection.link and rows else None
+        self.heatmap.mark(rows[-1] if rows else None, key)
+        if self.lines and self.figure is self.lines:
+            self.lines.select(rows)
+
+    def _choose_cell(self, row: int, column: int) -> None:
+        if self.picture:
+            self.model.select_cell(*map(self.picture.positions_of, (row, column)))
+
+    def _choose_query(self, row: int) -> None:
+        """A query's strongest link stands for it, as a cell does in the heatmap."""
+        if self.picture:
+            skipped = int(self.model.selection.skip_first and row > 0)
+            self._choose_cell(row, skipped + int(self.picture.cells[row, skipped:].argmax()))
+
+    def _move_cell(self, across: int, down: int) -> None:
+        if self.picture:
+            last, (row, column) = len(self.picture.cells) - 1, self.heatmap.marked
+            row = last if row is None else row
+            moved = row + down, (row if column is None else column) + across
+            row, column = (min(max(index, 0), last) for index in moved)
+            self._choose_cell(row, column)
+            self.heatmap.hover(self.heatmap.position_of(row, column))
+
+    def _extend_menu(self, menu: QMenu, position: QPoint) -> None:
+        cell = self.heatmap.cell_at(QPointF(position)) if self.figure is self.heatmap else None
+
+        def find_links() -> None:
+            if cell:
+                self._choose_cell(*cell)
+            self.model.order_by("link")
+
+        action = menu.addAction("Which heads link these two tokens?", find_links)
+        action.setEnabled(bool(cell or self.model.selection.cell))
+        if self.model.selection.view == "head":
+            add_head_actions(menu, self, self.model, self.model.selection.place)
+
+    def _extend_grid_menu(self, menu: QMenu, head: tuple[int, int]) -> None:
+        add_head_actions(menu, self, self.model, head)

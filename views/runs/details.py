@@ -1,0 +1,140 @@
+"""Filling the inspector: the selected head and token, the run, and what was assumed."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+
+from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from runglass.backend.analysis.scores import SCORES
+from runglass.backend.runs.attention import Attention
+from runglass.backend.runs.contents import Contents
+from runglass.backend.runs.documents import as_number
+from runglass.backend.runs.layout import ATTENTION, TENSORS
+from runglass.backend.units import format_number
+from runglass.models.runs.measures import Measures, title_of
+from runglass.models.runs.model import RunModel
+from runglass.models.runs.tints import TOKEN_FIELDS
+from runglass.views.common.controls import link
+from runglass.views.common.inspector import Fact
+from runglass.views.common.page import Page
+from runglass.views.runs.alternatives import AlternativeBars
+
+# The picture comes first: the inspector waits until a held key rests.
+_DELAY_MS = 40
+# Up to this many cells a step, scoring takes a moment, and is done without being asked for.
+_SCORED_UNASKED = 20_000_000
+_SHOWN_APART = ("run_id", "prompt", "prompt_tokens", "timestamp", "model_name")
+
+
+class Details(QObject):
+    def __init__(self, page: Page, model: RunModel, measures: Measures) -> None:
+        super().__init__(page)
+        self._page, self._inspector = page, page.inspector
+        self._model, self._measures = model, measures
+        self._listed_arrays: set[str] = set()
+        self.bars = AlternativeBars()
+        self._scorer = link("Score all heads", self._score)
+        self._linker = link("Which heads link these two?", self._find_links)
+        self._timer = QTimer(self, singleShot=True, interval=_DELAY_MS)
+        self._timer.timeout.connect(self._show_selection)
+        self._show_selection()
+        self._show_run()
+        model.contents_changed.connect(self._show_run)
+        for signal in (model.contents_changed, model.selection_changed, measures.changed):
+            signal.connect(lambda *_: self._timer.start())
+
+    def _show_selection(self) -> None:
+        contents, selection, inspector = (
+            self._model.contents,
+            self._model.selection,
+            self._inspector,
+        )
+        attention = contents.attention
+        is_head = attention is not None and selection.view == "head"
+        scores = list(self._scores(attention)) if attention and is_head else []
+        title = f"Layer {selection.layer}, head {selection.head}"
+        inspector.show_facts("Head", scores, title)
+        unscored = is_head and not scores and not self._measures.is_running("entropy")
+        inspector.show_widget("Scorer", _at_left(self._scorer), title, visible=unscored)
+
+        cell = self._measures.describe("link") if selection.cell else ""
+        inspector.show_widget("Link", _at_left(self._linker), cell, visible=bool(cell))
+
+        position = selection.tokens[-1] if selection.tokens else None
+        label = "" if position is None else contents.labels[position]
+        facts = [] if position is None else _token_facts(contents, position)
+        inspector.show_facts("Token", facts, f"Token {label}")
+        if position is not None:
+            self.bars.show_token(contents.tokens[position])
+        has_bars = position is not None and bool(self.bars.token.alternatives)
+        inspector.show_widget("Alternatives", self.bars, "Its alternatives", visible=has_bars)
+
+    def _scores(self, attention: Attention) -> Iterator[Fact]:
+        cells = attention.layers * attention.heads * attention.size**2
+        unasked = cells <= _SCORED_UNASKED and self._model.ready
+        look_up = self._measures.table if unasked else self._measures.known
+        if look_up("entropy") is not None:
+            for name in SCORES:
+                table, place = look_up(name), self._model.selection.place
+                value = (
+                    "needs token ids" if table is None else format_number(table[place].item(), 3)
+                )
+                yield title_of(name), value
+
+    def _score(self) -> None:
+        self._measures.retry()
+        self._measures.table("entropy")
+        self._show_selection()
+
+    def _find_links(self) -> None:
+        self._model.order_by("link")
+        self._page.show_view("Attention")
+
+    def _show_run(self) -> None:
+        run, contents = self._model.run, self._model.contents
+        self._inspector.show_facts("Prompt", [("", contents.prompt)] if contents.prompt else [])
+        self._inspector.show_facts("Run", _run_facts(contents))
+        self._inspector.show_facts("Assumed", contents.assumptions.items())
+        for name in (f"{TENSORS}/{array}" for array in run.arrays):
+            if name != ATTENTION and name not in self._listed_arrays:
+                self._listed_arrays.add(name)
+                open_it = partial(self._page.host.open, run.path / name, kind="store")
+                opener = link(f"Open {name.partition('/')[2]}", open_it)
+                self._inspector.show_widget(name, _at_left(opener), name)
+
+
+def _at_left(control: QWidget) -> QWidget:
+    """The widget that holds the control at its natural width."""
+    if (holder := control.parentWidget()) is None:
+        layout = QVBoxLayout(holder := QWidget())
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(control, alignment=Qt.AlignmentFlag.AlignLeft)
+    return holder
+
+
+def _token_facts(contents: Contents, position: int) -> list[Fact]:
+    token, step = contents.tokens[position], position - contents.prompt_length
+    place = f"{position:,}, " + (f"step {step:,}" if step >= 0 else "in the prompt")
+    facts: list[Fact] = [("Position", place)]
+    facts += [] if token.token_id is None else [("Id", str(token.token_id))]
+    for field in TOKEN_FIELDS:
+        if not math.isnan(value := getattr(token, field.attribute)):
+            facts.append((field.title, f"{format_number(value)} {field.unit}"))
+    return facts
+
+
+def _run_facts(contents: Contents) -> Iterator[Fact]:
+    metadata = contents.metadata
+    if "model_name" in metadata:
+        yield "model", metadata["model_name"]
+    if 0 <= (time := as_number(metadata.get("timestamp"))) < 1e11:
+        yield "started", f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}"
+    for key, value in list(metadata.items())[:60]:
+        if key not in _SHOWN_APART and key != "timestamp_iso" and value is not None:
+            yield key.replace("_", " "), str(value) if key == "seed" else value
+    if attention := contents.attention:
+        shape = " × ".join(map(str, attention.array.shape))
+        yield "attention", f"{shape}, {attention.array.dtype}"

@@ -1,0 +1,264 @@
+"""All heads at a glance."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from PySide6.QtCore import QPoint, QRect, QSize, Qt, Signal
+from PySide6.QtGui import (
+    QFontMetrics,
+    QHideEvent,
+    QImage,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QResizeEvent,
+    QShowEvent,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QMenu
+
+from runglass.backend.analysis.sweep import HeadTable
+from runglass.backend.progress import Progress
+from runglass.backend.runs.thumbnails import THUMBNAIL_SIDE, Head, read_thumbnails
+from runglass.backend.units import format_number
+from runglass.models.runs.measures import ranked
+from runglass.models.runs.model import RunModel
+from runglass.models.runs.selection import Selection
+from runglass.models.runs.thumbnails import Batch, Look, Thumbnails
+from runglass.views.common.color_maps import ColorMap, color_map, to_image
+from runglass.views.common.plot import ARROWS
+from runglass.views.common.saving import Rows
+from runglass.views.common.theme import PAPER, appearance
+from runglass.views.runs.canvas import Canvas
+from runglass.views.runs.grid_layout import GridLayout
+from runglass.views.runs.grid_painter import GridPainter, grid_margins, small_font
+
+_ZOOM_KEYS = {Qt.Key.Key_Plus: 1.25, Qt.Key.Key_Equal: 1.25, Qt.Key.Key_Minus: 0.8, Qt.Key.Key_0: 0}
+# Beyond the visible heads, those that fit in this many pixels are loaded ahead.
+_PIXELS_AHEAD = 12_000_000
+
+
+class HeadGrid(Canvas):
+    """A thumbnail for each head, by layer and head or ranked by a measure."""
+
+    #: Carries the context menu before it opens, and the head under the pointer.
+    menu_opening = Signal(object, object)
+
+    def __init__(self, model: RunModel) -> None:
+        super().__init__("All heads")
+        self.model = model
+        self.cells = GridLayout((), 1, 1)
+        self.zoom = 1.0
+        #: By head. None is a corrupt head, and one that is absent has not arrived yet.
+        self.images: dict[Head, QImage | None] = {}
+        self._shades: Batch = {}
+        self._values: HeadTable | None = None
+        self._color_map: str | None = None
+        self._painted_with = self._colors()
+        self._look: Look | None = None
+        self._thumbnails = Thumbnails(self)
+        self._thumbnails.arrived.connect(self._take)
+        self.setMinimumSize(150, 110)
+        model.selection_changed.connect(self._follow)
+        model.contents_changed.connect(self._arrange)
+
+    @property
+    def is_ranked(self) -> bool:
+        return self._values is not None
+
+    def rank_by(self, values: HeadTable | None) -> None:
+        """Order the heads by `values`, or with None by layer and head."""
+        if values is not self._values:
+            self._values = values
+            self.verticalScrollBar().setValue(0)
+            self._arrange()
+
+    def set_color_map(self, name: str | None) -> None:
+        if name != self._color_map:
+            self._color_map = name
+            self.restyle()
+
+    def set_zoom(self, zoom: float) -> None:
+        self.zoom = min(max(zoom, 0.3), 14)
+        self._arrange()
+        self._reveal(self.model.selection.place)
+
+    def position_of(self, head: Head) -> QPoint:
+        """The middle of a thumbnail, in the viewport."""
+        return self.cells.rect(head).center() + self._origin()
+
+    def head_at(self, point: QPoint) -> Head | None:
+        inside = self._window().contains(point)
+        return self.cells.head_at(point - self._origin()) if inside else None
+
+    def restyle(self) -> None:
+        if self._colors() != self._painted_with:
+            self._painted_with = self._colors()
+            self.images = {}
+        super().restyle()
+
+    def paint(self, painter: QPainter, area: QRect) -> None:
+        if not self.cells.heads:
+            return
+        # Images are made when first seen, so that a new colour map costs only the visible ones.
+        for head in self.cells.within(area.translated(-self._origin())):
+            if head not in self.images and head in self._shades:
+                shades = self._shades[head]
+                self.images[head] = None if shades is None else to_image(shades, self._colors())
+        painter.setFont(small_font(self.font()))
+        grid = GridPainter(painter, self.theme, self.cells, self._window(), self._origin())
+        grid.cells(area, self.images, self._values)
+        if self.theme is not PAPER:
+            grid.outline(self._selected(self.model.selection))
+        if not self._window().contains(area):
+            grid.color_bar(self._colors())
+            if self._values is None:
+                grid.axes()
+
+    def describe(self, point: QPoint) -> str:
+        if (head := self.head_at(point)) is None:
+            return ""
+        value = "" if self._values is None else f":  {format_number(float(self._values[head]))}"
+        corrupt = "\nIts chunk is corrupt" if self._shades.get(head, 0) is None else ""
+        return f"Layer {head[0]}, head {head[1]}{value}{corrupt}"
+
+    def extend_menu(self, menu: QMenu, point: QPoint) -> None:
+        self.menu_opening.emit(menu, self.head_at(point) or self.model.selection.place)
+
+    def figure_size(self) -> QSize:
+        margins = grid_margins(self.font(), ranked=self.is_ranked)
+        return self.viewport().size().boundedTo(self.cells.size.grownBy(margins))
+
+    def figure_rows(self) -> Rows | None:
+        look, heads = self._look, self.cells.heads
+        return (lambda progress: _pooled_rows(look, heads, progress)) if look else None
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if head := self.head_at(event.position().toPoint()):
+            self.model.select_head(head)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key = Qt.Key(event.key())
+        if key in _ZOOM_KEYS:
+            self.set_zoom(self.zoom * _ZOOM_KEYS[key] or 1)
+        elif key in ARROWS and self.is_ranked:
+            self.model.select_head(self.cells.neighbour(self.model.selection.place, *ARROWS[key]))
+        else:
+            event.ignore()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self.set_zoom(self.zoom * 1.25 ** (event.angleDelta().y() / 120))
+        else:
+            super().wheelEvent(event)
+
+    def scrollContentsBy(self, across: int, down: int) -> None:
+        self.viewport().update()
+        if not all(map(self._thumbnails.has, self._visible())):
+            self._load()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._arrange()
+        self._reveal(self.model.selection.place)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._thumbnails.stop()
+
+    def _follow(self, before: Selection) -> None:
+        selection = self.model.selection
+        if selection.differs(before, "step", "curve", "skip_first"):
+            self._load()
+        if selection.differs(before, "layer", "head", "view"):
+            for head in (*self._selected(before), *self._selected(selection)):
+                place = self.cells.rect(head).translated(self._origin())
+                self.viewport().update(place.adjusted(-3, -3, 3, 3))
+            self._reveal(selection.place)
+
+    def _selected(self, selection: Selection) -> list[Head]:
+        if selection.view == "head" or self.is_ranked:
+            return [selection.place]
+        return [(selection.layer, head) for head in range(self.cells.columns)]
+
+    def _arrange(self) -> None:
+        attention = self.model.contents.attention
+        if attention is None or not self.isVisible():
+            return
+        if self._values is not None and self._values.shape != (attention.layers, attention.heads):
+            self._values = None
+        # Sizes leave room for a scroll bar, or its coming and going would change them for ever.
+        margins = grid_margins(self.font(), ranked=self.is_ranked)
+        room = self.maximumViewportSize().shrunkBy(margins)
+        if self._values is None:
+            heads = list(attention.all_heads())
+            self.cells = GridLayout.by_place(heads, attention.heads, room, self.zoom)
+        else:
+            room -= QSize(self.verticalScrollBar().sizeHint().width(), 0)
+            line = QFontMetrics(small_font(self.font())).height()
+            self.cells = GridLayout.ranked(ranked(self._values), room, self.zoom, line)
+        hidden, window = self.cells.size - self._window().size(), self._window()
+        for bar, excess, page in (
+            (self.horizontalScrollBar(), hidden.width(), window.width()),
+            (self.verticalScrollBar(), hidden.height(), window.height()),
+        ):
+            bar.setPageStep(page)
+            bar.setSingleStep(self.cells.pitch.height())
+            bar.setRange(0, max(0, excess))
+        self.viewport().update()
+        self._load()
+
+    def _load(self) -> None:
+        attention, selection = self.model.contents.attention, self.model.selection
+        if attention is None or not self.isVisible():
+            return
+        side = min(THUMBNAIL_SIDE, int(self.cells.side * self.devicePixelRatioF()))
+        look = Look(attention, selection.step, selection.curve, selection.skip_first, side)
+        visible = self._visible()
+        if look != self._look:
+            # What is in sight stays until its successor comes, which spares a flash at each step.
+            self._look = look
+            self._shades = {head: self._shades[head] for head in visible if head in self._shades}
+            self.images = {head: self.images[head] for head in visible if head in self.images}
+        ahead = self.cells.heads[: _PIXELS_AHEAD // side**2]
+        self._thumbnails.load(look, list(dict.fromkeys([*visible, *ahead])))
+
+    def _take(self, batch: Batch) -> None:
+        self._shades |= batch
+        changed = QRect()
+        for head in batch:
+            self.images.pop(head, None)
+            changed |= self.cells.rect(head)
+        self.viewport().update(changed.translated(self._origin()).intersected(self._window()))
+
+    def _reveal(self, head: Head) -> None:
+        rect, window = QRect(self.cells.rect(head).topLeft(), self.cells.pitch), self._window()
+        for bar, start, end, room in (
+            (self.horizontalScrollBar(), rect.left(), rect.right(), window.width()),
+            (self.verticalScrollBar(), rect.top(), rect.bottom(), window.height()),
+        ):
+            bar.setValue(min(start, max(bar.value(), end - room + 1)))
+
+    def _window(self) -> QRect:
+        margins = grid_margins(self.font(), ranked=self.is_ranked)
+        return self.viewport().rect().marginsRemoved(margins)
+
+    def _origin(self) -> QPoint:
+        scrolled = QPoint(self.horizontalScrollBar().value(), self.verticalScrollBar().value())
+        return self._window().topLeft() - scrolled
+
+    def _visible(self) -> list[Head]:
+        return self.cells.within(self._window().translated(-self._origin()))
+
+    def _colors(self) -> ColorMap:
+        return color_map(self._color_map or appearance().color_map)
+
+
+def _pooled_rows(look: Look, heads: Sequence[Head], progress: Progress) -> Iterator[list[Any]]:
+    """Each thumbnail's rows, which hold the maxima of its blocks."""
+    blocks = [f"key block {number}" for number in range(THUMBNAIL_SIDE)]
+    yield ["layer", "head", "query block", *blocks[: look.attention.length(look.step)]]
+    for head, values in read_thumbnails(look.attention, look.step, heads, progress):
+        for number, row in enumerate([] if values is None else values.tolist()):
+            yield [*head, number, *row]

@@ -1,0 +1,120 @@
+"""Painting the grid of thumbnails, with its axes and its colour bar."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from PySide6.QtCore import QMargins, QPoint, QRect, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPen
+
+from runglass.backend.analysis.sweep import HeadTable
+from runglass.backend.runs.thumbnails import Head
+from runglass.backend.shading import SHADES, round_step
+from runglass.views.common.color_maps import ColorMap, color_table
+from runglass.views.common.theme import Theme
+from runglass.views.runs.grid_layout import GridLayout
+from runglass.views.runs.ramp import paint_ramp
+
+_CENTRE = Qt.AlignmentFlag.AlignCenter
+_EDGE = 8
+
+
+def small_font(font: QFont) -> QFont:
+    small = QFont(font)
+    small.setPointSizeF(max(6.0, font.pointSizeF() * 0.85))
+    return small
+
+
+def grid_margins(font: QFont, *, ranked: bool) -> QMargins:
+    """The room for the axes, and below for the colour bar."""
+    metrics = QFontMetrics(small_font(font))
+    line = metrics.height()
+    if ranked:
+        return QMargins(_EDGE, 4, _EDGE - 2, line + _EDGE)
+    return QMargins(line + metrics.horizontalAdvance("00") + 9, 2 * line + 4, 6, line + _EDGE)
+
+
+@dataclass(frozen=True)
+class GridPainter:
+    painter: QPainter
+    theme: Theme
+    layout: GridLayout
+    #: The part of the viewport that shows thumbnails.
+    window: QRect
+    #: Where the content's corner is in the viewport.
+    origin: QPoint
+
+    def cells(
+        self, area: QRect, images: Mapping[Head, QImage | None], values: HeadTable | None
+    ) -> None:
+        """Heads without an image are still loading, and those with None are corrupt."""
+        painter, empty = self.painter, self.theme.color("window")
+        painter.save()
+        painter.setClipRect(self.window)
+        painter.translate(self.origin)
+        painter.setPen(self.theme.color("muted"))
+        for head in self.layout.within(area.intersected(self.window).translated(-self.origin)):
+            rect = self.layout.rect(head)
+            painter.fillRect(rect, empty)
+            if (image := images.get(head)) is not None:
+                painter.drawImage(rect, image)
+            elif head in images:
+                self._cross_out(rect)
+            if values is not None:
+                self._label(rect, head, values[head])
+        painter.restore()
+
+    def outline(self, heads: list[Head]) -> None:
+        outline = self.layout.rect(heads[0]).united(self.layout.rect(heads[-1]))
+        self.painter.save()
+        self.painter.setClipRect(self.window.adjusted(-3, -3, 3, 3))
+        self.painter.setPen(QPen(self.theme.color(1), 3, j=Qt.PenJoinStyle.MiterJoin))
+        self.painter.drawRect(outline.translated(self.origin).adjusted(-1, -1, 0, 0))
+        self.painter.restore()
+
+    def axes(self) -> None:
+        painter, window, layout = self.painter, self.window, self.layout
+        line, side = painter.fontMetrics().height(), layout.side
+        shown = window.intersected(QRect(self.origin, layout.size))
+        rows, columns = layout.spans(window.translated(-self.origin))
+        every = max(1, round(round_step(1.25 * line / layout.pitch.width())))
+        painter.setPen(self.theme.color("muted"))
+        for head in (number for number in columns if number % every == 0):
+            x = self.origin.x() + head * layout.pitch.width() + side // 2
+            if window.left() <= x <= window.right():
+                painter.drawText(QRect(x - 20, line + 1, 40, line), _CENTRE, str(head))
+        for layer in (number for number in rows if number % every == 0):
+            y = self.origin.y() + layer * layout.pitch.height() + side // 2
+            if window.top() <= y <= window.bottom():
+                place = QRect(0, y - line // 2, window.left() - 4, line)
+                painter.drawText(place, Qt.AlignmentFlag.AlignRight, str(layer))
+        painter.drawText(QRect(shown.left(), 1, shown.width(), line), _CENTRE, "head")
+        painter.save()
+        painter.translate(3, shown.bottom())
+        painter.rotate(-90)
+        painter.drawText(QRect(0, 0, shown.height(), line), _CENTRE, "layer")
+        painter.restore()
+
+    def color_bar(self, colors: ColorMap) -> None:
+        shown = self.window.intersected(QRect(self.origin, self.layout.size))
+        line = QRect(0, shown.bottom() + 5, shown.right(), self.painter.fontMetrics().height())
+        shades = [QColor.fromRgba(rgba) for rgba in color_table(colors)[:SHADES:12]]
+        paint_ramp(self.painter, line, shades, ("0", "each head's maximum"), self.theme)
+
+    def _cross_out(self, rect: QRect) -> None:
+        self.painter.save()
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self.painter.setPen(QPen(self.theme.color("bad"), 2))
+        inner = rect.marginsRemoved(QMargins(1, 1, 1, 1) * (rect.width() // 4))
+        self.painter.drawLine(inner.topLeft(), inner.bottomRight())
+        self.painter.drawLine(inner.bottomLeft(), inner.topRight())
+        self.painter.restore()
+
+    def _label(self, rect: QRect, head: Head, value: float) -> None:
+        below = QRect(
+            rect.left() + 1, rect.bottom() + 2, rect.width() - 4, self.layout.label_height
+        )
+        self.painter.setPen(self.theme.color("text"))
+        self.painter.drawText(below, Qt.AlignmentFlag.AlignLeft, "{}.{}".format(*head))
+        self.painter.setPen(self.theme.color("muted"))
+        short = f"{value:.0f}" if abs(value) >= 10 else f"{value:.2f}".replace("0.", ".", 1)
+        self.painter.drawText(below, Qt.AlignmentFlag.AlignRight, short.replace("nan", "–"))

@@ -1,0 +1,58 @@
+"""The grid of all heads, with the choice of its order."""
+
+from PySide6.QtGui import QPalette
+
+from runglass.models.runs.measures import Measures, title_of
+from runglass.models.runs.model import RunModel
+from runglass.models.runs.selection import MEASURES, Selection
+from runglass.views.common.controls import choice, label
+from runglass.views.common.layouts import column, row
+from runglass.views.runs.attention_controls import show_quietly
+from runglass.views.runs.grid import HeadGrid
+from runglass.views.runs.view import RunView
+
+_ORDERS = {"By layer": "", **{f"By {title_of(name).lower()}": name for name in MEASURES}}
+_ORDER_NAMES = {order: name for name, order in _ORDERS.items()}
+
+
+class GridPanel(RunView):
+    def __init__(self, model: RunModel, measures: Measures) -> None:
+        super().__init__(model)
+        self._measures = measures
+        self.grid = HeadGrid(model)
+        self.note = label(role="muted", wrap=True)
+        self.note.setContentsMargins(10, 0, 6, 2)
+        self.note.hide()
+        self._order = choice("Order of the heads", _ORDERS, lambda n: model.order_by(_ORDERS[n]))
+        title = label("All heads", "strong")
+        header = row(title, self._order, grow=title)
+        header.setContentsMargins(10, 4, 6, 2)
+        column(header, self.note, self.grid, grow=self.grid, into=self)
+        self.setAutoFillBackground(True)
+        self.setBackgroundRole(QPalette.ColorRole.Base)
+        measures.changed.connect(self._rank)
+
+    def follow(self, before: Selection | None) -> None:
+        selection = self.model.selection
+        self.grid.set_color_map(selection.colors or None)
+        if before is None or selection.differs(before, "order", "step", "cell", "reference"):
+            show_quietly(self._order, _ORDER_NAMES[selection.order])
+            self._measures.retry()
+            self._rank()
+
+    def _rank(self) -> None:
+        if not self.isVisible():
+            self.mark_stale()
+            return
+        order, measures = self.model.selection.order, self._measures
+        table = measures.table(order)
+        # The former order stays while the next is computed, or each step would shuffle twice.
+        if table is not None or not measures.is_running(order):
+            self.grid.rank_by(table)
+        if not order or (table is not None and order not in ("similarity", "link")):
+            self.note.hide()
+        elif not (measures.is_running(order) and self.grid.is_ranked):
+            self.note.setText(
+                measures.why_missing(order) if table is None else measures.describe(order)
+            )
+            self.note.show()

@@ -1,0 +1,129 @@
+"""The page of one run."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.errors import RequestError, RunglassError
+from runglass.backend.runs.removal import foreign_entries, removable_path
+from runglass.backend.runs.run import Run
+from runglass.models.reader import Reader
+from runglass.models.runs.measures import Measures
+from runglass.models.runs.model import RunModel
+from runglass.views.common.dialogs import ask_open_path
+from runglass.views.common.figure import Figure
+from runglass.views.common.host import Host
+from runglass.views.common.page import Page, value_in
+from runglass.views.runs.attention import AttentionView
+from runglass.views.runs.details import Details
+from runglass.views.runs.text_panel import TextView
+
+_ORDER = ("Attention", "Heads", "Text", "Telemetry", "Layers")
+
+
+class RunPage(Page):
+    """Each view is there once the run has the files for it."""
+
+    source: Run
+
+    def __init__(self, source: Run, host: Host) -> None:
+        super().__init__(source, host)
+        self.model = RunModel(self, source)
+        self.measures = Measures(self.model, host.jobs)
+        self.details = Details(self, self.model, self.measures)
+        self._removable = removable_path(source)
+        self._view_was_chosen = False
+        self._lister = Reader(self)
+        self.tabs.tabBarClicked.connect(self._keep_view)
+        self.model.contents_changed.connect(self._add_views)
+        self._add_views()
+
+    def commands(self) -> Mapping[str, Callable[[], object]]:
+        commands: dict[str, Callable[[], object]] = {}
+        if self.model.contents.prompt and self.model.contents.prompt_length:
+            commands["run.tokenizer"] = self._choose_tokenizer
+        if self._removable:
+            commands["run.delete"] = self._delete
+        return commands
+
+    def selection(self) -> dict[str, Any]:
+        tokenizer = self.model.tokenizer
+        return {**self.model.selection.saved(), "tokenizer": tokenizer and str(tokenizer)}
+
+    def select(self, selection: Mapping[str, Any]) -> None:
+        self.model.restore(selection)
+        asked = [value_in(selection, name, int) for name in ("step", "layer", "head")]
+        if attention := self.model.contents.attention:
+            attention.require(*(index or 0 for index in asked))
+        elif any(index is not None for index in asked) and "tokens" not in selection:
+            raise RequestError(self.source.path, "has no attention")
+
+    def main_figure(self) -> Figure | None:
+        if self.current_view == "Attention":
+            figure: Figure = self.show_view("Attention").figure
+            return figure
+        return super().main_figure()
+
+    def _add_views(self) -> None:
+        run, contents = self.source, self.model.contents
+        builders: dict[str, Callable[[], QWidget]] = {}
+        if contents.attention:
+            builders |= {"Attention": self._build_attention, "Heads": self._build_heads}
+        if run.telemetry:
+            builders["Telemetry"] = self._build_telemetry
+        if run.has_layer_values:
+            builders["Layers"] = self._build_layers
+        if contents.generated or not builders:
+            builders["Text"] = lambda: TextView(self.model, self._choose_tokenizer)
+        added = [name for name in _ORDER if name in builders and name not in self.view_names]
+        for name in added:
+            index = sum(other in self.view_names for other in _ORDER[: _ORDER.index(name)])
+            self.add_view(name, builders[name], index)
+        if "Attention" in added and not self._view_was_chosen:
+            self.show_view("Attention")
+        if not contents.attention:
+            self.model.finish_opening()
+
+    def _keep_view(self) -> None:
+        self._view_was_chosen = True
+
+    def _build_attention(self) -> QWidget:
+        return AttentionView(self.model, self.measures, self._choose_tokenizer)
+
+    # The other views are imported when they are asked for, which keeps them out of the start-up.
+
+    def _build_heads(self) -> QWidget:
+        from runglass.views.runs.heads import HeadsView
+
+        return HeadsView(
+            self.model, self.measures, self._choose_tokenizer, lambda: self.show_view("Attention")
+        )
+
+    def _build_telemetry(self) -> QWidget:
+        from runglass.views.runs.telemetry import RunTelemetry
+
+        return RunTelemetry(self.model, self.host)
+
+    def _build_layers(self) -> QWidget:
+        from runglass.views.runs.layers import LayersView
+
+        return LayersView(self.model)
+
+    def _choose_tokenizer(self) -> None:
+        if path := ask_open_path(self, "Choose the model's tokenizer.json", "Tokenizer (*.json)"):
+            self.notice.say("")
+            self.model.use_tokenizer(path, self._refuse_tokenizer)
+
+    def _refuse_tokenizer(self, error: RunglassError) -> None:
+        self.notice.say(str(error), "warning", ("Dismiss", self.notice.hide))
+
+    def _delete(self) -> None:
+        from runglass.views.runs.delete import delete_run
+
+        run, path, host, window = self.source, self._removable, self.host, self.window()
+        if path:
+            self._lister.request(
+                lambda _: foreign_entries(run),
+                lambda others: delete_run(host, window, run, path, others),
+            )

@@ -1,0 +1,223 @@
+"""The prompt and the generation as wrapped, coloured tokens."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from PySide6.QtCore import QMargins, QPoint, QRect, QRectF, QSize, Qt
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontMetrics,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPen,
+    QResizeEvent,
+    QShowEvent,
+)
+
+from runglass.backend.runs.contents import Contents
+from runglass.backend.units import format_number
+from runglass.models.items import one_line
+from runglass.models.runs.model import RunModel
+from runglass.models.runs.selection import Selection
+from runglass.models.runs.tints import Tints, value_at
+from runglass.views.common.plot import ARROWS
+from runglass.views.common.saving import Rows
+from runglass.views.common.theme import PAPER
+from runglass.views.runs.canvas import Canvas
+from runglass.views.runs.ramp import paint_ramp
+from runglass.views.runs.text_flow import Piece, TextFlow, pieces_of
+
+_Modifier = Qt.KeyboardModifier
+_EDGE = 10
+
+
+class TokenText(Canvas):
+    """A click selects a token. Ctrl adds one, and Shift or a drag takes a stretch."""
+
+    def __init__(self, model: RunModel) -> None:
+        super().__init__("Text")
+        self.model = model
+        self.tints = Tints()
+        self._plain_prompt = False
+        self.flow = self._set_lines()
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumHeight(self._margins().top() + self.flow.line + 4)
+        model.contents_changed.connect(self._arrange)
+        model.selection_changed.connect(self._follow)
+
+    def show_tints(self, tints: Tints, *, plain_prompt: bool) -> None:
+        self.tints = tints
+        if plain_prompt != self._plain_prompt:
+            self._plain_prompt = plain_prompt
+            self._arrange()
+        self.viewport().update()
+
+    def position_of(self, position: int) -> QPoint:
+        """The middle of a token, in the viewport."""
+        return self.flow.by_position[position].rect.center() + self._origin()
+
+    def sizeHint(self) -> QSize:
+        return QSize(400, self._margins().top() + 3 * self.flow.line)
+
+    def paint(self, painter: QPainter, area: QRect) -> None:
+        self._paint_caption(painter)
+        window, origin = self.viewport().rect().marginsRemoved(self._margins()), self._origin()
+        painter.setClipRect(window.adjusted(-2, -2, _EDGE, 0))
+        painter.translate(origin)
+        pieces = self.flow.between(window.top() - origin.y(), window.bottom() - origin.y())
+        for generated, font in enumerate(self._fonts()):
+            painter.setFont(font)
+            for piece in pieces:
+                if piece.generated == generated:
+                    self._paint_piece(painter, piece)
+        selected = set() if self.theme is PAPER else set(self.model.selection.tokens)
+        queries = set(self.tints.queries)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for piece in pieces:
+            if piece.position in selected or piece.position in queries:
+                style = Qt.PenStyle.SolidLine if piece.position in selected else Qt.PenStyle.DotLine
+                painter.setPen(QPen(self.theme.color("link"), 1.5, style))
+                painter.drawRoundedRect(QRectF(piece.rect), 3, 3)
+
+    def describe(self, point: QPoint) -> str:
+        position = self.flow.position_near(point - self._origin())
+        if position is None:
+            return ""
+        contents, value = self.model.contents, value_at(self.tints.values, position)
+        token_id = contents.tokens[position].token_id
+        lines = [contents.labels[position], f"position {position}"]
+        lines += [] if token_id is None else [f"id {token_id}"]
+        lines += [] if math.isnan(value) else [f"{self.tints.title}:  {format_number(value)}"]
+        return "\n".join(lines)
+
+    def figure_rows(self) -> Rows | None:
+        contents, tints = self.model.contents, self.tints
+        return lambda _: _rows(contents, tints)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        position = self.flow.position_near(event.position().toPoint() - self._origin())
+        if position is None or event.button() != Qt.MouseButton.LeftButton:
+            return
+        selected = self.model.selection.tokens
+        if event.modifiers() & _Modifier.ControlModifier:
+            others = [other for other in selected if other != position]
+            self.model.select_tokens(others if position in selected else [*others, position])
+        else:
+            self._go_to(position, extend=bool(event.modifiers() & _Modifier.ShiftModifier))
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        position = self.flow.position_near(event.position().toPoint() - self._origin())
+        dragging = event.buttons() == Qt.MouseButton.LeftButton and not event.modifiers()
+        if position is not None and dragging:
+            self._go_to(position, extend=True)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        position = self._position_after(Qt.Key(event.key()))
+        if position is None:
+            event.ignore()
+        else:
+            self._go_to(position, extend=bool(event.modifiers() & _Modifier.ShiftModifier))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._arrange()
+
+    def _position_after(self, key: Qt.Key) -> int | None:
+        known = self.flow.by_position
+        if not known or key not in (*ARROWS, Qt.Key.Key_Home, Qt.Key.Key_End):
+            return None
+        first, last = next(iter(known)), next(reversed(known))
+        now = max(first, self.model.selection.tokens[-1] if self.model.selection.tokens else 0)
+        if key not in ARROWS:
+            return first if key == Qt.Key.Key_Home else last
+        across, down = ARROWS[key]
+        if across:
+            return min(max(now + across, first), last)
+        found = self.flow.position_near(known[now].rect.center() + QPoint(0, down * self.flow.line))
+        return now if found is None else found
+
+    def _go_to(self, position: int, *, extend: bool) -> None:
+        selected = self.model.selection.tokens
+        anchor = selected[0] if extend and selected else position
+        step = 1 if position >= anchor else -1
+        self.model.select_tokens(range(anchor, position + step, step))
+
+    def _follow(self, before: Selection) -> None:
+        if self.model.selection.tokens != before.tokens:
+            self._reveal()
+            self.viewport().update()
+
+    def _reveal(self) -> None:
+        tokens, bar = self.model.selection.tokens, self.verticalScrollBar()
+        if tokens and (piece := self.flow.by_position.get(tokens[-1])):
+            top = piece.rect.top()
+            bar.setValue(min(top, max(bar.value(), top + self.flow.line - bar.pageStep())))
+
+    def _arrange(self) -> None:
+        self.flow = self._set_lines()
+        bar, room = self.verticalScrollBar(), self.viewport().height() - self._margins().top()
+        bar.setPageStep(room)
+        bar.setSingleStep(self.flow.line)
+        bar.setRange(0, max(0, self.flow.height - room))
+        self._reveal()
+        self.viewport().update()
+
+    def _set_lines(self) -> TextFlow:
+        contents, (plain, bold) = self.model.contents, self._fonts()
+        # The scroll bar's room is always kept, so that its coming does not break the lines anew.
+        width = self.width() - 2 * _EDGE - self.verticalScrollBar().sizeHint().width()
+        pieces = pieces_of(contents, plain_prompt=self._plain_prompt) if self.isVisible() else ()
+        fonts = QFontMetrics(plain), QFontMetrics(bold)
+        return TextFlow(pieces, contents.prompt_length, fonts, width)
+
+    def _paint_caption(self, painter: QPainter) -> None:
+        line = QRect(_EDGE, 4, self.viewport().width() - 2 * _EDGE, self.fontMetrics().height())
+        if ends := self.tints.ends:
+            words = format_number(ends[0], 2), format_number(ends[1], 3)
+            line.setRight(paint_ramp(painter, line, [*map(self._tint, (0, 1))], words, self.theme))
+        painter.setPen(self.theme.color("muted"))
+        title = one_line(self.tints.title)
+        title = self.fontMetrics().elidedText(title, Qt.TextElideMode.ElideRight, line.width() - 8)
+        painter.drawText(line, Qt.AlignmentFlag.AlignLeft, title)
+
+    def _paint_piece(self, painter: QPainter, piece: Piece) -> None:
+        if piece.position is not None:
+            strength = value_at(self.tints.strengths, piece.position)
+            painter.fillRect(piece.rect, self._tint(0 if math.isnan(strength) else strength))
+        painter.setPen(self.theme.color("muted" if piece.position is None else "text"))
+        painter.drawText(piece.rect, Qt.AlignmentFlag.AlignCenter, piece.text)
+
+    def _tint(self, strength: float) -> QColor:
+        """Never so strong that the text on it is hard to read."""
+        none, full = (
+            QColor(self.theme.window),
+            QColor("#b4620a" if self.theme.is_dark else "#f5a523"),
+        )
+        return QColor(
+            round(none.red() + strength * (full.red() - none.red())),
+            round(none.green() + strength * (full.green() - none.green())),
+            round(none.blue() + strength * (full.blue() - none.blue())),
+        )
+
+    def _fonts(self) -> tuple[QFont, QFont]:
+        bold = QFont(self.font())
+        bold.setWeight(QFont.Weight.DemiBold)
+        return self.font(), bold
+
+    def _margins(self) -> QMargins:
+        return QMargins(_EDGE, self.fontMetrics().height() + 9, _EDGE, 0)
+
+    def _origin(self) -> QPoint:
+        return QPoint(_EDGE, self._margins().top() - self.verticalScrollBar().value())
+
+
+def _rows(contents: Contents, tints: Tints) -> Iterator[list[Any]]:
+    yield ["position", "token_id", "text", tints.title]
+    for position, token in enumerate(contents.tokens):
+        value = value_at(tints.values, position)
+        yield [position, token.token_id, token.text, None if math.isnan(value) else value]
