@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
+from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from runglass.app.application import Application
@@ -16,7 +16,8 @@ from runglass.models.pool import pool
 from runglass.views.common.figure import Figure
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.page import Page
-from runglass.views.common.printing import draw_file
+from runglass.views.common.printing import to_file
+from runglass.views.common.sketch import Sketch
 from runglass.views.common.theme import appearance
 
 #: Views chain their requests through short timers, so one idle moment does not mean done.
@@ -40,6 +41,7 @@ def snapshot(
     owns_application = QApplication.instance() is None
     if owns_application:
         Application(["runglass", "-platform", "offscreen"])
+        qInstallMessageHandler(lambda *_: None)  # that platform remarks on all that it lacks
     errors: list[BaseException] = []
     hook, sys.excepthook = sys.excepthook, lambda kind, error, trace: errors.append(error)
     window = MainWindow(remember=False)
@@ -47,7 +49,7 @@ def snapshot(
         page = _load(window, path, size, view, selection)
         if errors:
             raise errors[0]
-        return _draw(page, suffix, chosen=bool(selection)), list(page.source.problems)
+        return to_file(_sketch(page, chosen=bool(selection)), suffix), list(page.source.problems)
     finally:
         sys.excepthook = hook
         window.close()
@@ -87,11 +89,9 @@ def _load(
     return page
 
 
-def _draw(page: Page, suffix: str, *, chosen: bool) -> bytes:
+def _sketch(page: Page, *, chosen: bool) -> Sketch:
     figure: Figure | None = page.main_figure()
     if isinstance(figure, Heatmap) and figure.picture is None and chosen:
         raise RunglassError("", figure.message)
-    if figure is not None:
-        return figure.draw(suffix)()
     shown = page.tabs.currentWidget() or page
-    return draw_file(suffix, shown.size(), lambda painter: shown.render(painter, QPoint()))()
+    return figure.sketch() if figure else Sketch(shown.size(), lambda p: shown.render(p, QPoint()))

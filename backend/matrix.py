@@ -47,6 +47,8 @@ class Axis:
     #: One for each cell, else cells are numbered from `first`.
     labels: Sequence[str] | None = None
     first: int = 0
+    #: About how much of a label shows. Names need more than tokens do.
+    label_characters: int = 14
 
     def label(self, index: int) -> str:
         if self.labels is not None and index < len(self.labels):

@@ -73,7 +73,7 @@ def install_system_libraries(*, display: bool) -> None:
         sys.exit(f"Qt needs your system's equivalents of Debian's {', '.join(packages)}.")
     if os.geteuid() != 0:
         sys.exit(
-            f"Qt needs some system libraries. Run this, then try again:\n\n  sudo {' '.join(install)}"
+            f"Qt lacks system libraries. Run this, then try again:\n\n  sudo {' '.join(install)}"
         )
     run(["apt-get", "update", "-qq"])
     run(install)

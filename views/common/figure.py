@@ -1,7 +1,6 @@
 """Any plot as a figure: copied, saved fit for a paper, or exported as data."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import functools
 from pathlib import Path
 
 from PySide6.QtCore import QPoint, QSize
@@ -10,10 +9,11 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from runglass.backend.atomic import atomic_file
 from runglass.backend.progress import Progress
-from runglass.views.common.dialogs import ask_save_path
+from runglass.models.reader import Reader
 from runglass.views.common.host import host_of
-from runglass.views.common.printing import FIGURE_KINDS, draw_file, draw_image
-from runglass.views.common.saving import Rows, save_csv, start_writing
+from runglass.views.common.printing import FIGURE_KINDS, to_file, to_image
+from runglass.views.common.saving import Rows, save_as, save_csv
+from runglass.views.common.sketch import Sketch
 from runglass.views.common.theme import PAPER, Theme, appearance
 
 
@@ -29,6 +29,7 @@ class Figure:
     def become_figure(self, name: str) -> None:
         """`name` is read out by screen readers, suggests a file name, and keys the saved zoom."""
         self.theme = appearance().theme
+        self._copier = Reader(self._widget)
         self._widget.setAccessibleName(name)
         appearance().changed.connect(self._follow_appearance)
 
@@ -56,14 +57,13 @@ class Figure:
         return menu
 
     def copy_figure(self) -> None:
-        with self._on_paper():
-            QGuiApplication.clipboard().setImage(draw_image(self.figure_size(), self.paint_figure))
+        sketch = self.sketch()
+        self._copier.request(lambda _: to_image(sketch), QGuiApplication.clipboard().setImage)
         host_of(self._widget).show_status("Copied the plot")
 
     def save_figure(self) -> None:
-        path = ask_save_path(self._widget, "Save plot", self._widget.accessibleName(), FIGURE_KINDS)
-        if path:
-            start_writing(self._widget, "Save plot", path, _writer(self.draw(path.suffix)))
+        write = functools.partial(_write, self.sketch())
+        save_as(self._widget, "Save plot", self._widget.accessibleName(), FIGURE_KINDS, write)
 
     def export_figure_data(self) -> None:
         if rows := self.figure_rows():
@@ -71,33 +71,25 @@ class Figure:
         else:
             host_of(self._widget).show_status("This plot has no data yet")
 
-    def draw(self, suffix: str) -> Callable[[], bytes]:
-        """Paint now. The result gives the file's content, and may be called on any thread."""
-        with self._on_paper():
-            return draw_file(suffix, self.figure_size(), self.paint_figure)
+    def sketch(self) -> Sketch:
+        """The plot in the colours of paper."""
+        self.theme = PAPER
+        try:
+            self.restyle()
+            return Sketch(self.figure_size(), self.paint_figure)
+        finally:
+            self._follow_appearance()
 
     @property
     def _widget(self) -> QWidget:
         assert isinstance(self, QWidget)
         return self
 
-    @contextmanager
-    def _on_paper(self) -> Iterator[None]:
-        self.theme = PAPER
-        try:
-            self.restyle()
-            yield
-        finally:
-            self._follow_appearance()
-
     def _follow_appearance(self) -> None:
         self.theme = appearance().theme
         self.restyle()
 
 
-def _writer(content: Callable[[], bytes]) -> Callable[[Path, Progress], None]:
-    def write(path: Path, progress: Progress) -> None:
-        with atomic_file(path, overwrite=True) as file:
-            file.write(content())
-
-    return write
+def _write(sketch: Sketch, path: Path, progress: Progress) -> None:
+    with atomic_file(path, overwrite=True) as file:
+        file.write(to_file(sketch, path.suffix))

@@ -1,48 +1,36 @@
-"""Painting into PNG, SVG and PDF, on white."""
+"""A sketch as PNG, SVG or PDF. These may run on any thread."""
 
-from collections.abc import Callable
+from PySide6.QtCore import QBuffer, QMarginsF, QPoint, QRect, QSize, QSizeF
+from PySide6.QtGui import QImage, QImageWriter, QPageSize, QPaintDevice, QPdfWriter
 
-from PySide6.QtCore import QBuffer, QMarginsF, QRect, QSize, QSizeF, Qt
-from PySide6.QtGui import QImage, QImageWriter, QPageSize, QPaintDevice, QPainter, QPdfWriter
+from runglass.views.common.sketch import Sketch
 
 FIGURE_KINDS = {".png": "PNG image", ".svg": "SVG drawing", ".pdf": "PDF document"}
-Paint = Callable[[QPainter], None]
 
 #: Three pixels for each on screen come to about 300 dpi.
 _PIXEL_RATIO = 3
 _SCREEN_DPI = 96
+_INCHES_A_METRE = 39.37
 
 
-def draw_image(size: QSize, paint: Paint) -> QImage:
-    image = QImage(size * _PIXEL_RATIO, QImage.Format.Format_RGB32)
+def to_image(sketch: Sketch) -> QImage:
+    image = QImage(sketch.bounds.size() * _PIXEL_RATIO, QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(_PIXEL_RATIO)
-    _paint_on(image, size, paint)
+    sketch.replay(image)
+    image.setDotsPerMeterX(round(_PIXEL_RATIO * _SCREEN_DPI * _INCHES_A_METRE))
+    image.setDotsPerMeterY(image.dotsPerMeterX())
     return image
 
 
-def draw_file(suffix: str, size: QSize, paint: Paint) -> Callable[[], bytes]:
-    """Compressing a PNG is slow, so it is left to whichever thread calls the result."""
-    if suffix.lower() == ".png":
-        image = draw_image(size, paint)
-        return lambda: png_bytes(image)
+def to_file(sketch: Sketch, suffix: str) -> bytes:
     buffer = QBuffer()
     buffer.open(QBuffer.OpenModeFlag.WriteOnly)
-    device = _svg(buffer, size) if suffix.lower() == ".svg" else _pdf(buffer, size)
-    _paint_on(device, size, paint)
-    content = bytes(buffer.data().data())
-    return lambda: content
-
-
-def png_bytes(image: QImage) -> bytes:
-    buffer = QBuffer()
-    QImageWriter(buffer, b"png").write(image)
+    if suffix.lower() == ".png":
+        QImageWriter(buffer, b"png").write(to_image(sketch))
+    else:
+        device = _svg if suffix.lower() == ".svg" else _pdf
+        sketch.replay(device(buffer, sketch.bounds.size()))
     return bytes(buffer.data().data())
-
-
-def _paint_on(device: QPaintDevice, size: QSize, paint: Paint) -> None:
-    with QPainter(device) as painter:
-        painter.fillRect(QRect(0, 0, size.width(), size.height()), Qt.GlobalColor.white)
-        paint(painter)
 
 
 def _svg(buffer: QBuffer, size: QSize) -> QPaintDevice:
@@ -52,7 +40,7 @@ def _svg(buffer: QBuffer, size: QSize) -> QPaintDevice:
     generator.setOutputDevice(buffer)
     generator.setResolution(_SCREEN_DPI)
     generator.setSize(size)
-    generator.setViewBox(QRect(0, 0, size.width(), size.height()))
+    generator.setViewBox(QRect(QPoint(), size))
     generator.setTitle("")
     generator.setDescription("")
     return generator

@@ -15,7 +15,6 @@ from runglass.views.common.theme import Theme
 
 _TICK = 3
 _PAD = 3
-_LABEL_WIDTH = 96
 _BAR_WIDTH = 11
 _BAR_GAP = 12
 
@@ -34,7 +33,7 @@ class Ruler:
         self._axis, self._length, self._metrics, self._vertical = axis, length, metrics, vertical
         longest = heapq.nlargest(6, axis.labels or (), key=len) or [axis.label(max(0, length - 1))]
         widest = max(metrics.horizontalAdvance(one_line(text, 40)) for text in longest)
-        self._label_width = min(widest + 1, _LABEL_WIDTH)
+        self._label_width = min(widest + 1, metrics.averageCharWidth() * axis.label_characters)
         # Words along the bottom are turned, so that as many fit as down the side.
         self._turned = not vertical and axis.labels is not None and widest > 1.5 * metrics.height()
         self._depth = self._label_width if vertical or self._turned else metrics.height()
@@ -89,7 +88,7 @@ class Ruler:
 
     def _paint_label(self, painter: QPainter, text: str, place: float) -> None:
         metrics = self._metrics
-        text = metrics.elidedText(one_line(text, 40), Qt.TextElideMode.ElideRight, _LABEL_WIDTH)
+        text = metrics.elidedText(one_line(text, 40), Qt.TextElideMode.ElideRight, self._label_width + 8)
         width = metrics.horizontalAdvance(text)
         if self._vertical or self._turned:
             start = QPointF(-_TICK - _PAD - width, place + metrics.capHeight() / 2)

@@ -139,7 +139,7 @@ class Table(TableView):
         self._wanted: int | None = None
         self._following = False
         self.setModel(self.rows)
-        self.setItemDelegate(_AlertDelegate(self))
+        self.setItemDelegate(AlertDelegate(self))
         if several:
             self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -214,7 +214,7 @@ class Table(TableView):
         self.opened.emit(self.rows.item_at(index.row()))
 
 
-class _AlertDelegate(QStyledItemDelegate):
+class AlertDelegate(QStyledItemDelegate):
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
         super().initStyleOption(option, index)
         if index.data(ALERT_ROLE):

@@ -1,0 +1,190 @@
+"""A record of what a widget paints, in plain page coordinates.
+
+Plots paint in the data's coordinates with hairline pens. SVG keeps only six digits of those, many
+viewers scale the pens, and a high-resolution image thins them. Replaying a sketch avoids all
+three, and can be done on any thread.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, QSize, Qt
+from PySide6.QtGui import (
+    QBrush,
+    QFont,
+    QFontInfo,
+    QGuiApplication,
+    QImage,
+    QPaintDevice,
+    QPaintEngine,
+    QPainter,
+    QPainterPath,
+    QPen,
+    QPixmap,
+    QPolygonF,
+    QTextItem,
+    QTransform,
+)
+
+_MARGIN = 8
+_RECTANGLE_ELEMENTS = 5
+
+
+@dataclass(frozen=True)
+class _Mark:
+    draw: Callable[[QPainter], None]
+    transform: QTransform
+    clip: QRectF
+    opacity: float
+
+
+class Sketch:
+    def __init__(self, size: QSize, paint: Callable[[QPainter], None]) -> None:
+        page = QRect(QPoint(), size)
+        engine = _Engine(QRectF(page))
+        device = _Device(size, engine)
+        with QPainter(device) as painter:
+            paint(painter)
+        self._page, self._marks = QRectF(page), engine.marks
+        #: What was painted on, with a margin. Blank room around it is left out.
+        self.bounds = (engine.inked.toAlignedRect() or page).adjusted(
+            -_MARGIN, -_MARGIN, _MARGIN, _MARGIN
+        )
+
+    def replay(self, device: QPaintDevice) -> None:
+        shift = QTransform.fromTranslate(-self.bounds.left(), -self.bounds.top())
+        paper, clip = QRectF(self.bounds), None
+        with QPainter(device) as painter:
+            painter.setTransform(shift)
+            painter.fillRect(paper, Qt.GlobalColor.white)
+            for mark in self._marks:
+                # Qt's SVG writer never lifts a clip, but it does replace one.
+                if mark.clip != clip:
+                    clip = mark.clip
+                    painter.setTransform(shift)
+                    painter.setClipRect(paper if clip == self._page else clip)
+                painter.setTransform(mark.transform * shift)
+                painter.setOpacity(mark.opacity)
+                mark.draw(painter)
+
+
+class _Engine(QPaintEngine):
+    """Qt turns lines, rectangles and ellipses into the few calls that are taken here."""
+
+    def __init__(self, page: QRectF) -> None:
+        super().__init__(QPaintEngine.PaintEngineFeature.AllFeatures)
+        self.marks: list[_Mark] = []
+        self.inked = QRectF()
+        self._page = page
+
+    def begin(self, device: QPaintDevice) -> bool:
+        return True
+
+    def end(self) -> bool:
+        return True
+
+    def type(self) -> QPaintEngine.Type:
+        return QPaintEngine.Type.User
+
+    def updateState(self, state: object) -> None:
+        """Each mark reads the painter's state for itself."""
+
+    def drawPath(self, path: QPainterPath) -> None:
+        self._add_path(path, self.painter().brush())
+
+    def drawPolygon(self, points: Iterable[QPointF], mode: QPaintEngine.PolygonDrawMode) -> None:
+        path = QPainterPath()
+        path.addPolygon(QPolygonF(list(points)))
+        if mode == QPaintEngine.PolygonDrawMode.PolylineMode:
+            self._add_path(path, QBrush())
+        else:
+            path.closeSubpath()
+            self.drawPath(path)
+
+    def drawTextItem(self, start: QPointF, item: QTextItem) -> None:  # type: ignore[override]
+        text, font, start = item.text(), QFont(item.font()), QPointF(start)
+        color = self.painter().pen().color()
+        font.setPixelSize(QFontInfo(font).pixelSize())  # the same size on every device
+
+        def draw(painter: QPainter) -> None:
+            painter.setFont(font)
+            painter.setPen(color)
+            painter.drawText(start, text)
+
+        box = QRectF(
+            start.x(), start.y() - item.ascent(), item.width(), item.ascent() + item.descent()
+        )
+        self._add_transformed(draw, box)
+
+    def drawPixmap(self, area: QRectF, pixmap: QPixmap, part: QRectF) -> None:  # type: ignore[override]
+        self.drawImage(area, pixmap.toImage(), part)
+
+    def drawImage(self, area: QRectF, image: QImage, part: QRectF, *flags: object) -> None:  # type: ignore[override]
+        area, image = QRectF(area), image.copy(part.toAlignedRect())
+        self._add_transformed(lambda painter: painter.drawImage(area, image), area)
+
+    def _add_path(self, path: QPainterPath, brush: QBrush) -> None:
+        transform, pen = self.painter().combinedTransform(), QPen(self.painter().pen())
+        path, brush = transform.map(path), QBrush(brush)
+        scale = 1.0 if pen.isCosmetic() else abs(transform.determinant()) ** 0.5
+        pen.setWidthF((pen.widthF() or 1.0) * scale)
+        pen.setCosmetic(False)
+        is_stroked = pen.style() != Qt.PenStyle.NoPen
+        if brush.gradient():
+            brush.setTransform(brush.transform() * transform)
+        elif not is_stroked and brush.style() == Qt.BrushStyle.NoBrush:
+            return
+
+        def draw(painter: QPainter) -> None:
+            # Fills that meet would show their seams if they were smoothed.
+            is_block = not is_stroked and path.elementCount() == _RECTANGLE_ELEMENTS
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, not is_block)
+            painter.setPen(pen)
+            painter.setBrush(brush)
+            painter.drawPath(path)
+
+        is_paper = not is_stroked and brush.color() == Qt.GlobalColor.white
+        box = path.boundingRect().adjusted(-1, -1, 1, 1)
+        self._add(draw, QTransform(), box, inks=not is_paper)
+
+    def _add_transformed(self, draw: Callable[[QPainter], None], box: QRectF) -> None:
+        transform = self.painter().combinedTransform()
+        self._add(draw, transform, transform.mapRect(box))
+
+    def _add(
+        self,
+        draw: Callable[[QPainter], None],
+        transform: QTransform,
+        box: QRectF,
+        inks: bool = True,
+    ) -> None:
+        painter, clip = self.painter(), self._page
+        if painter.hasClipping():
+            clip = clip.intersected(painter.combinedTransform().mapRect(painter.clipBoundingRect()))
+        if not (system := self.systemClip()).isEmpty():  # a child widget's own area
+            clip = clip.intersected(QRectF(system.boundingRect()))
+        if clip.intersects(box):
+            needed = self._page if clip.contains(box) else clip
+            self.marks.append(_Mark(draw, transform, needed, painter.opacity()))
+            self.inked = self.inked.united(clip.intersected(box)) if inks else self.inked
+
+
+class _Device(QPaintDevice):
+    def __init__(self, size: QSize, engine: _Engine) -> None:
+        super().__init__()
+        self._engine = engine
+        self._dpi = round(QGuiApplication.primaryScreen().logicalDotsPerInch())
+        metric = QPaintDevice.PaintDeviceMetric
+        self._metrics = {
+            metric.PdmWidth: size.width(),
+            metric.PdmHeight: size.height(),
+            metric.PdmDepth: 32,
+            metric.PdmDevicePixelRatio: 1,
+            metric.PdmDevicePixelRatioScaled: int(QPaintDevice.devicePixelRatioFScale()),
+        }
+
+    def paintEngine(self) -> QPaintEngine:
+        return self._engine
+
+    def metric(self, metric: QPaintDevice.PaintDeviceMetric) -> int:
+        return self._metrics.get(metric, self._dpi)
