@@ -43,7 +43,7 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
     if options.json:
         print_json(
             {
-                "elements": list(table.records(range(len(table)))),
+                "elements": list(table.records()),
                 "hdi_probability": options.hdi,
                 "finished": snapshot.finished,
                 "chains_used": snapshot.used.chains,
@@ -55,7 +55,7 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
     else:
         _print_rows(table)
         say(f"\n{basis(snapshot)} The HDI holds {options.hdi * 100:g} %.")
-        say(f"{headline(snapshot, found)[1]}.")
+        say(f"{headline(snapshot, found)}.")
         for warning in warnings:
             say(f"- {warning}")
     return status

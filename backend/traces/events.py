@@ -3,12 +3,11 @@
 import itertools
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from runglass.backend.arrays import Array
 from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 from runglass.backend.traces.health import divergent_draws
+from runglass.backend.traces.names import event_counter
 from runglass.backend.traces.snapshot import Snapshot
 
 
@@ -18,7 +17,6 @@ class Divergence(NamedTuple):
     draw: int
     #: None where the event was not stored, as when a killed sampler still held it.
     message: str | None
-    energy_error: float | None
 
 
 def divergences(snapshot: Snapshot, problems: Problems, progress: Progress) -> list[Divergence]:
@@ -28,21 +26,15 @@ def divergences(snapshot: Snapshot, problems: Problems, progress: Progress) -> l
     for stretch, offset in ((snapshot.sampling, 0), (snapshot.warmup, -tune)):
         events = stretch.phase.events
         for chain, draws in enumerate(divergent_draws(stretch, progress)):
-            numbers, messages, errors = (
+            numbers, messages = (
                 _event_values(events.get(name), chain, len(draws), problems, progress)
-                for name in ("divergence_draw", "divergence_message", "divergence_energy_error")
+                for name in (event_counter("divergence"), "divergence_message")
             )
             # An event's number counts from 1 at the start of warm-up.
             places = {number: place for place, number in numbers.items()}
             for draw in (draws + offset).tolist():
-                place = places.get(tune + draw + 1, -1)
-                message, error = messages.get(place), errors.get(place)
-                known = isinstance(error, float) and not np.isnan(error)
-                found.append(
-                    Divergence(
-                        chain, draw, str(message) if message else None, error if known else None
-                    )
-                )
+                message = messages.get(places.get(tune + draw + 1, -1))
+                found.append(Divergence(chain, draw, str(message) if message else None))
     return found
 
 

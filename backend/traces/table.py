@@ -2,12 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runglass.backend import limits
 from runglass.backend.progress import Progress
@@ -16,8 +14,6 @@ from runglass.backend.traces.snapshot import Element, Snapshot, Used
 from runglass.backend.traces.summary import summarise
 from runglass.backend.traces.variable import Floats
 from runglass.backend.units import format_number
-
-Rows = NDArray[np.intp]
 
 R_HAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
@@ -54,12 +50,16 @@ class SummaryTable:
         self.used: dict[str, Used] = {}
         self.hdi = DEFAULT_HDI
         self._behind: dict[str, str] = {}
-        self._labels: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.figures)
 
     def fill(self, snapshot: Snapshot, hdi: float, progress: Progress) -> None:
+        for _ in self.filling(snapshot, hdi, progress):
+            pass
+
+    def filling(self, snapshot: Snapshot, hdi: float, progress: Progress) -> Iterator[None]:
+        """Yields after each block, so that the caller can show what there is."""
         if hdi != self.hdi:
             self.figures[:, COLUMNS.index("hdi_low") : COLUMNS.index("hdi_high") + 1] = np.nan
             self.hdi = hdi
@@ -72,6 +72,7 @@ class SummaryTable:
             self.ess_wanted[rows] = ESS_PER_CHAIN * len(block.used.chains)
             self.figures[rows] = block.figures
             self.reasons[rows] = block.reasons
+            yield
 
     def column(self, name: str) -> Floats:
         return self.figures[:, COLUMNS.index(name)]
@@ -89,8 +90,16 @@ class SummaryTable:
 
     def note(self, row: int) -> str:
         """Why figures are lacking, and which draws were used if not the trace's usual ones."""
-        notes = (Reason(self.reasons[row]).text, self._behind.get(self.element(row).variable))
-        return "; ".join(filter(None, notes))
+        return self._note(self.element(row).variable, int(self.reasons[row]))
+
+    def notes(self) -> list[str]:
+        """Of all rows. A variable's rows share the few notes that there are."""
+        notes: list[str] = []
+        for variable, start in zip(self.variables, self._starts, strict=True):
+            reasons = self.reasons[start : start + variable.size].tolist()
+            texts = {reason: self._note(variable.name, reason) for reason in set(reasons)}
+            notes += map(texts.__getitem__, reasons)
+        return notes
 
     def is_flagged(self, row: int, column: str) -> bool:
         value = self.column(column)[row]
@@ -101,25 +110,15 @@ class SummaryTable:
     def least_ess(self) -> Floats:
         return np.fmin(self.column("ess_bulk"), self.column("ess_tail"))
 
-    def badness(self) -> Floats:
+    def severity(self) -> Floats:
         """Over 1 where R-hat or ESS fails its check, or the draws themselves are bad."""
         by_r_hat = (self.column("r_hat") - 1) / (R_HAT_LIMIT - 1)
-        badness: Floats = np.fmax(by_r_hat, self.ess_wanted / self.least_ess())
-        badness[np.isin(self.reasons, (Reason.NOT_FINITE, Reason.CORRUPT))] = np.inf
-        return badness
+        severity: Floats = np.fmax(by_r_hat, self.ess_wanted / self.least_ess())
+        severity[np.isin(self.reasons, (Reason.NOT_FINITE, Reason.CORRUPT))] = np.inf
+        return severity
 
-    def arrange(self, by: str, descending: bool, text: str = "", flagged: bool = False) -> Rows:
-        """The rows that match, sorted `by` a column, "element" or "badness". Dashes come last."""
-        rows = self._matching(text) if text else np.arange(len(self))
-        if flagged:
-            rows = rows[self.badness()[rows] > 1]
-        if by == "element":
-            return rows[::-1] if descending else rows
-        keys = (self.badness() if by == "badness" else self.column(by))[rows]
-        return rows[np.argsort(-keys if descending else keys, kind="stable")]
-
-    def records(self, rows: Iterable[int]) -> Iterator[dict[str, Any]]:
-        for row in rows:
+    def records(self) -> Iterator[dict[str, Any]]:
+        for row in range(len(self)):
             name, number = self.element(row)
             variable = self.layout.sampling.variables[name]
             used = self.used.get(name, Used((), 0))
@@ -133,20 +132,5 @@ class SummaryTable:
                 "note": self.note(row) or None,
             }
 
-    def csv_rows(self, rows: Iterable[int]) -> Iterator[list[Any]]:
-        """With a header. A figure that is not known is an empty cell."""
-        names = ("label", *COLUMNS, "chains_used", "draws_used", "note")
-        yield ["element", *names[1:], "hdi_probability"]
-        for record in self.records(rows):
-            cells = (record[name] for name in names)
-            yield [*(cell if cell == cell else None for cell in cells), self.hdi]
-
-    def _matching(self, text: str) -> Rows:
-        """Any part of the label, in any case. Only `*` is special: labels hold brackets."""
-        if self._labels is None:
-            self._labels = [v.label(n).casefold() for v in self.variables for n in range(v.size)]
-        text = text.casefold()
-        if "*" not in text:
-            return np.flatnonzero([text in label for label in self._labels])
-        pattern = "*" + text.replace("[", "[[]").replace("?", "[?]") + "*"
-        return np.flatnonzero([fnmatchcase(label, pattern) for label in self._labels])
+    def _note(self, variable: str, reason: int) -> str:
+        return "; ".join(filter(None, (Reason(reason).text, self._behind.get(variable))))

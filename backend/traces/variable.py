@@ -1,5 +1,6 @@
 """One array of shape `[chain, draw, …]`, read in bands of elements that grow with the trace."""
 
+import itertools
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -86,6 +87,14 @@ class Variable:
         places = zip(self.index(element), self.coordinates, strict=True)
         parts = [labels[index] if labels else str(index) for index, labels in places]
         return f"{self.name}[{', '.join(parts)}]" if parts else self.name
+
+    def labels(self) -> Iterator[str]:
+        """Of all elements, much more quickly than one by one."""
+        if self.size <= 1:
+            return map(self.label, range(self.size))
+        dimensions = zip(self.coordinates, self.shape, strict=True)
+        axes = [labels or map(str, range(length)) for labels, length in dimensions]
+        return (f"{self.name}[{', '.join(parts)}]" for parts in itertools.product(*axes))
 
     def bands(self) -> Iterator[range]:
         """The groups of elements that are read together."""

@@ -48,16 +48,16 @@ def findings(
     return sorted(found, key=lambda finding: order.index(finding.outcome))
 
 
-def headline(snapshot: Snapshot, found: Sequence[Finding]) -> tuple[Outcome, str]:
+def headline(snapshot: Snapshot, found: Sequence[Finding]) -> str:
     if not snapshot.used.chains:
-        return Outcome.UNKNOWN, "No draws after warm-up yet"
+        return "No draws after warm-up yet"
     so_far = "" if snapshot.finished else " so far"
     if failed := sum(finding.outcome is Outcome.FAILED for finding in found):
         fail = "1 check fails" if failed == 1 else f"{failed} checks fail"
-        return Outcome.FAILED, f"{fail}{so_far}: these draws cannot be trusted as they are"
+        return f"{fail}{so_far}"
     if any(f.outcome is Outcome.UNKNOWN and f.check in ("r_hat", "ess") for f in found):
-        return Outcome.UNKNOWN, f"No check fails{so_far}, but convergence is not known"
-    return Outcome.PASSED, f"No problems found{so_far}"
+        return f"No check fails{so_far}, but convergence is not known"
+    return f"No problems found{so_far}"
 
 
 def basis(snapshot: Snapshot) -> str:

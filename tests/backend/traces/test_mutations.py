@@ -53,7 +53,7 @@ def read_everything(folder):
         divergences(snapshot, trace.problems, progress)
         for row in range(min(len(table), 3)):
             snapshot.warmup_series(table.element(row), progress)
-        return next(table.records([0]))
+        return next(table.records())
 
 
 @pytest.mark.parametrize(

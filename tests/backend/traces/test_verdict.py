@@ -17,12 +17,12 @@ def judged(path, fill=True):
             table.fill(snapshot, 0.94, Progress())
         found = findings(snapshot, chain_health(snapshot, Progress()), table)
     failed = {f.check: f.text for f in found if f.outcome is Outcome.FAILED}
-    return snapshot, failed, headline(snapshot, found)[0]
+    return snapshot, failed, headline(snapshot, found)
 
 
 def test_the_centred_model_fails():
     _, failed, outcome = judged(sample("eight_schools_centered"))
-    assert outcome is Outcome.FAILED
+    assert outcome == "4 checks fail"
     assert set(failed) == {"r_hat", "ess", "divergences", "energy"}
     assert failed["divergences"].startswith("35 divergences")
     assert "in chain 0:" in failed["energy"]
@@ -30,8 +30,8 @@ def test_the_centred_model_fails():
 
 def test_a_good_fit_passes_only_once_it_is_summarised(tmp_path):
     make_trace(tmp_path, {"x": normal(4, 500)}, chunk=500)
-    assert judged(tmp_path)[1:] == ({}, Outcome.PASSED)
-    assert judged(tmp_path, fill=False)[2] is Outcome.UNKNOWN
+    assert judged(tmp_path)[1:] == ({}, "No problems found")
+    assert "not known" in judged(tmp_path, fill=False)[2]
 
 
 def test_an_idle_chain_is_named():
@@ -42,7 +42,7 @@ def test_an_idle_chain_is_named():
 
 def test_a_trace_without_draws_has_no_verdict(tmp_path):
     make_trace(tmp_path, {"x": normal(2, 20)}, lengths=[0, 0])
-    assert judged(tmp_path)[1:] == ({}, Outcome.UNKNOWN)
+    assert judged(tmp_path)[1:] == ({}, "No draws after warm-up yet")
 
 
 @pytest.mark.parametrize("name", ["depth", "maxdepth_reached"])
@@ -54,18 +54,11 @@ def test_saturated_trees_are_counted(tmp_path, name):
     assert "in 7 draws of chain 1" in judged(tmp_path)[1]["depth"]
 
 
-def test_the_table_sorts_worst_first_and_filters(tmp_path):
+def test_severity_is_over_one_where_a_check_fails(tmp_path):
     x = normal(4, 500, 3)
     x[0, :, 2] += 1
     variables = {"Bad": np.full((4, 500), np.inf), "const": np.ones((4, 500)), "x": x}
     table = summary_of(make_trace(tmp_path, variables, chunk=500))[1]
-
-    def labels(*arguments):
-        return [table.label(row) for row in table.arrange(*arguments)]
-
-    worst_first = labels("badness", True)
-    assert (worst_first[:2], worst_first[-1]) == (["Bad", "x[2]"], "const")
-    assert labels("r_hat", False)[-3:] == ["x[2]", "Bad", "const"]
-    assert labels("element", False, "", True) == ["Bad", "x[2]"]
-    assert labels("element", False, "bad") == ["Bad"]
-    assert labels("element", True, "x[*]") == ["x[2]", "x[1]", "x[0]"]
+    bad, constant, good, _, apart = table.severity()
+    assert np.isnan(constant)
+    assert good < 1 < apart < bad

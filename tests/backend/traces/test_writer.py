@@ -100,7 +100,7 @@ def test_chains_write_from_separate_processes_and_arviz_agrees(tmp_path):
     assert tree["warmup_sample_stats/divergence_code"].shape == (2, 1)
     trace = open_source(tmp_path)
     found = divergences(trace.refresh(Progress()), trace.problems, Progress())
-    assert (0, -6, "at 0", None) in found
+    assert (0, -6, "at 0") in found
     r_hat = import_arviz().rhat(tree["posterior"].to_dataset())["x"].item()
     assert summary_of(folder)[1].column("r_hat")[0] == pytest.approx(r_hat)
 

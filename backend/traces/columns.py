@@ -1,0 +1,120 @@
+"""A trace's tables, as the window shows and exports them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from runglass.backend.columns import Column, format_cell
+from runglass.backend.traces.diagnostics import Reason
+from runglass.backend.traces.events import Divergence
+from runglass.backend.traces.health import ChainHealth
+from runglass.backend.traces.snapshot import Snapshot, Used
+from runglass.backend.traces.table import ESS_PER_CHAIN, R_HAT_LIMIT, SummaryTable, format_figure
+from runglass.backend.traces.verdict import ENERGY_FRACTION_LIMIT
+
+#: The last columns of the summary. They sort and are exported, but are not shown.
+UNSHOWN = ("Chains used", "Draws used", "Severity")
+_ESS_HELP = f"It should be at least {ESS_PER_CHAIN} for each chain."
+
+
+def figure_titles(hdi: float) -> dict[str, tuple[str, str]]:
+    """For each figure its title and its meaning, the checks first."""
+    interval = f"end of the narrowest interval that holds {hdi * 100:g} % of the draws"
+    return {
+        "r_hat": ("R-hat", f"Rank-normalised split R-hat. It should be at most {R_HAT_LIMIT}."),
+        "ess_bulk": ("ESS bulk", f"Effective sample size for the centre. {_ESS_HELP}"),
+        "ess_tail": ("ESS tail", f"Effective sample size at 5 % and 95 %. {_ESS_HELP}"),
+        "mean": ("Mean", ""),
+        "sd": ("SD", "Standard deviation"),
+        "hdi_low": (f"{hdi * 100:g}% low", f"HDI: the lower {interval}"),
+        "hdi_high": (f"{hdi * 100:g}% high", f"HDI: the upper {interval}"),
+        "mcse_mean": ("MCSE mean", "Monte Carlo standard error of the mean"),
+        "mcse_sd": ("MCSE SD", "Monte Carlo standard error of the standard deviation"),
+    }
+
+
+def summary_columns(table: SummaryTable, labels: Sequence[str]) -> list[Column]:
+    figures = [
+        Column(
+            title,
+            table.column(name),
+            partial(format_figure, name),
+            help=meaning,
+            tip=table.note,
+            alert=partial(table.is_flagged, column=name),
+        )
+        for name, (title, meaning) in figure_titles(table.hdi).items()
+    ]
+    used = [table.used.get(variable.name, Used((), 0)) for variable in table.variables]
+    sizes = [variable.size for variable in table.variables]
+    unshown = (
+        np.repeat([len(each.chains) for each in used], sizes),
+        np.repeat([each.draws for each in used], sizes),
+        table.severity(),
+    )
+
+    def has_bad_values(row: int) -> bool:
+        return table.reasons[row] in (Reason.NOT_FINITE, Reason.CORRUPT)
+
+    return [
+        Column("Element", labels, is_text=True, alert=has_bad_values),
+        *figures,
+        Column("Note", table.notes(), is_text=True, alert=has_bad_values),
+        *map(Column, UNSHOWN, unshown),
+    ]
+
+
+def chain_columns(snapshot: Snapshot, health: Sequence[ChainHealth]) -> list[Column]:
+    def out_of(planned: int, draws: int) -> str:
+        return f"{draws:,} / {planned:,}"
+
+    def low_energy(chain: int) -> bool:
+        fraction = health[chain].energy_fraction
+        return fraction is not None and fraction < ENERGY_FRACTION_LIMIT
+
+    warmup = partial(out_of, snapshot.warmup_planned)
+    return [
+        Column("Chain", range(snapshot.chains)),
+        Column(
+            "Warm-up",
+            snapshot.warmup.lengths,
+            warmup if snapshot.has_warmup else lambda _: "not stored",
+        ),
+        Column(
+            "Sampling", snapshot.sampling.lengths, partial(out_of, snapshot.sampling.phase.planned)
+        ),
+        Column(
+            "Divergences",
+            [chain.divergences for chain in health],
+            help="After warm-up",
+            alert=lambda chain: bool(health[chain].divergences),
+        ),
+        Column(
+            "E-BFMI",
+            [chain.energy_fraction for chain in health],
+            lambda value: format_cell(None) if value is None else f"{value:.3f}",
+            help=f"How well the energy is explored. It should be at least {ENERGY_FRACTION_LIMIT}.",
+            alert=low_energy,
+        ),
+        Column(
+            "Max depth",
+            [chain.saturated for chain in health],
+            help="Draws whose tree reached the greatest depth allowed",
+            alert=lambda chain: bool(health[chain].saturated),
+        ),
+        Column("Step size", [chain.step_size for chain in health], help="At the latest draw"),
+    ]
+
+
+def divergence_columns(events: Sequence[Divergence]) -> list[Column]:
+    return [
+        Column("Chain", [event.chain for event in events]),
+        Column("Draw", [event.draw for event in events], help="Negative within warm-up"),
+        Column(
+            "Message",
+            [event.message for event in events],
+            lambda message: message or "(no message was stored)",
+            is_text=True,
+        ),
+    ]

@@ -1,0 +1,103 @@
+"""The controls of the selection. Each follows the model, whoever changed it."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QCheckBox, QComboBox, QWidget
+
+from runglass.backend.traces.shown import Shown
+from runglass.backend.traces.snapshot import Element, Snapshot
+from runglass.backend.traces.variable import Variable
+from runglass.models.items import one_line
+from runglass.models.traces.model import TraceModel
+from runglass.views.common.controls import check, choice, set_options, set_quietly, spin
+from runglass.views.common.layouts import row
+
+#: Beyond this a list is no help, and the element is chosen by its number.
+_MOST_LISTED = 500
+
+
+class ElementPicker(QWidget):
+    """A variable, and one of its elements."""
+
+    def __init__(
+        self,
+        name: str,
+        chosen: Callable[[Element], object],
+        offers: Callable[[Variable], bool] = lambda variable: variable.size > 0,
+    ) -> None:
+        super().__init__()
+        self._chosen, self._offers = chosen, offers
+        self._names: list[str] = []
+        self._variable: Variable | None = None
+        self._variables = _by_position(f"{name} variable", self._choose_variable)
+        self._listed = _by_position(f"{name} element", self._choose_number)
+        self._numbered = spin(f"{name} element number", 0, 0, self._choose_number)
+        row(self._variables, self._listed, self._numbered, into=self)
+        self._listed.hide()
+        self._numbered.hide()
+
+    def show_element(self, snapshot: Snapshot, element: Element | None) -> None:
+        names = [name for name, variable in snapshot.variables.items() if self._offers(variable)]
+        if names != self._names:
+            self._names = names
+            set_options(self._variables, map(one_line, names))
+        self.setEnabled(element is not None)
+        if element is None:
+            return
+        variable = snapshot.variable(element.variable)
+        is_listed = variable.size <= _MOST_LISTED
+        if variable is not self._variable:
+            self._variable = variable
+            labels = variable.labels() if is_listed else ()
+            set_options(self._listed, (one_line(text[len(variable.name) :]) for text in labels))
+            with QSignalBlocker(self._numbered):
+                self._numbered.setMaximum(variable.size - 1)
+        _set_position(self._variables, names.index(variable.name))
+        _set_position(self._listed, element.number)
+        set_quietly(self._numbered, element.number)
+        self._listed.setVisible(is_listed and bool(variable.shape))
+        self._numbered.setVisible(not is_listed)
+
+    def _choose_variable(self, position: int) -> None:
+        self._chosen(Element(self._names[position]))
+
+    def _choose_number(self, number: int) -> None:
+        if self._variable:
+            self._chosen(Element(self._variable.name, number))
+
+
+class ChainControls:
+    """Which chains show, and whether with their warm-up."""
+
+    def __init__(self, model: TraceModel) -> None:
+        self.chain = _by_position("Chain", lambda n: model.select(chain=n - 1 if n else None))
+        self._model = model
+        self._warmup: QCheckBox | None = None
+
+    def add_warmup(self) -> QCheckBox:
+        model = self._model
+        self._warmup = check("Warm-up", lambda shown: model.select(warmup=shown), checked=True)
+        return self._warmup
+
+    def follow(self, shown: Shown) -> None:
+        chains = shown.snapshot.chains
+        if self.chain.count() != chains + 1:
+            set_options(self.chain, ["All chains", *(f"Chain {n}" for n in range(chains))])
+        _set_position(self.chain, 0 if shown.chain is None else shown.chain + 1)
+        if self._warmup:
+            self._warmup.setEnabled(shown.snapshot.has_warmup)
+            with QSignalBlocker(self._warmup):
+                self._warmup.setChecked(shown.has_warmup)
+
+
+def _by_position(name: str, changed: Callable[[int], object]) -> QComboBox:
+    """Labels can repeat, and are shortened, so their text does not say which was chosen."""
+    box = choice(name, (), lambda _: None)
+    box.currentIndexChanged.connect(changed)
+    return box
+
+
+def _set_position(box: QComboBox, position: int) -> None:
+    with QSignalBlocker(box):
+        box.setCurrentIndex(position)

@@ -1,0 +1,107 @@
+"""The Summary view: the figures of every element, worst first."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
+
+from runglass.backend.errors import CancelledError
+from runglass.backend.traces.columns import UNSHOWN
+from runglass.backend.traces.diagnostics import COLUMNS
+from runglass.backend.traces.shown import Shown
+from runglass.backend.traces.verdict import basis
+from runglass.models.traces.model import TraceModel
+from runglass.models.traces.summariser import Summariser, Summary
+from runglass.views.common.controls import LineLabel, button, link, search_box, set_quietly, spin
+from runglass.views.common.layouts import captioned, column, row, split, toolbar
+from runglass.views.common.table import Table
+from runglass.views.traces.live import LiveView
+from runglass.views.traces.trace_plot import TracePlot
+
+#: The element, its figures and its note.
+_SHOWN = len(COLUMNS) + 2
+
+
+class SummaryView(LiveView):
+    #: The user wants the plots of the selected element.
+    opened = Signal()
+
+    def __init__(self, model: TraceModel) -> None:
+        super().__init__(model)
+        summariser = model.summariser
+        self._summary: Summary | None = None
+        self.table = Table("Summary", "Reading the trace…")
+        self.filter = search_box("Filter elements", self.table.set_filter)
+        self._hdi = spin("HDI, in percent", 1, 99, lambda share: summariser.set_hdi(share / 100))
+        self._hdi.setSuffix(" %")
+        self.status = LineLabel(role="muted")
+        self._resume = link("Resume", summariser.restart)
+        self.trace = TracePlot()
+        bar = toolbar(
+            self.filter,
+            captioned("HDI", self._hdi),
+            button("Worst first", self.sort_worst_first, "Sort by how far R-hat or ESS is off"),
+            button("Export…", self.table.export_csv, "Save the rows that show as CSV"),
+            grow=self.filter,
+        )
+        status = row(self.status, self._resume, grow=self.status)
+        status.setContentsMargins(10, 0, 10, 6)
+        body = split((self.table, 2), (self.trace, 1), vertical=True)
+        column(bar, status, body, grow=body, into=self)
+        self.table.chosen.connect(self._choose)
+        self.table.opened.connect(self.opened)
+        self.table.rows.modelReset.connect(self._size_columns)
+        summariser.changed.connect(self._show_summary)
+        self.sort_worst_first()
+
+    def sort_worst_first(self) -> None:
+        self.table.sort_by(_SHOWN + UNSHOWN.index("Severity"), descending=True)
+        self.table.scrollToTop()
+
+    def load(self, shown: Shown) -> None:
+        self.trace.show_element(replace(shown, chain=None), self.model.element)
+        self._show_selection()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show_summary()
+        super().showEvent(event)
+
+    def _show_summary(self) -> None:
+        summariser = self.model.summariser
+        set_quietly(self._hdi, round(summariser.hdi * 100))
+        self.status.setText(summary_status(summariser))
+        self._resume.setVisible(summariser.stopped is not None)
+        if self.isVisible() and summariser.latest and summariser.latest is not self._summary:
+            self._summary = summariser.latest
+            self.table.empty_text = "No element matches" if self._summary.labels else "No variables"
+            self.table.set_columns(self._summary.columns)
+
+    def _show_selection(self) -> None:
+        summary, element = self._summary, self.model.selection.element
+        if summary and element and summary.snapshot.has(element):
+            self.table.select_item(summary.table.row_of(element))
+
+    def _choose(self, item: int) -> None:
+        if self._summary and item < len(self._summary.table):
+            self.model.select(element=self._summary.table.element(item))
+
+    def _size_columns(self) -> None:
+        """With room for figures that have yet to come."""
+        columns, advance = self.table.rows.columns, self.fontMetrics().horizontalAdvance
+        for place, each in enumerate(columns):
+            self.table.setColumnHidden(place, place >= _SHOWN)
+            if 0 < place < _SHOWN and not each.is_text:
+                widest = "0.000" if place == 1 else "-0.00000"
+                self.table.setColumnWidth(place, max(advance(each.title), advance(widest)) + 14)
+        self._show_selection()
+
+
+def summary_status(summariser: Summariser) -> str:
+    summary, stopped = summariser.latest, summariser.stopped
+    if stopped:
+        why = "" if isinstance(stopped, CancelledError) else f" ({stopped})"
+        return f"The summary was stopped{why}, so figures may be lacking or old."
+    if summary is None:
+        return ""
+    progress = f" Computing, {summary.done:.0%} done." if summary.done < 1 else ""
+    return basis(summary.snapshot) + progress
