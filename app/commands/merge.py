@@ -5,14 +5,13 @@ Run the same command again to resume.
 
 import argparse
 import math
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runglass.app.terminal import add_json, at_least_one, print_json, print_table, say
 from runglass.backend.merge import request as defaults
 from runglass.backend.merge.launch import open_executor
-from runglass.backend.merge.request import MergeRequest, parse_datasets, usable_cores
+from runglass.backend.merge.request import MergeRequest, absolute, parse_datasets, usable_cores
 from runglass.backend.progress import Progress
 from runglass.backend.units import format_bytes, format_count
 
@@ -82,7 +81,7 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
 def _absolute(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
-    return Path(os.path.abspath(text))  # noqa: PTH100 (links keep the names that users know)
+    return absolute(text)
 
 
 def _size(text: str) -> float:
@@ -96,18 +95,12 @@ def _size(text: str) -> float:
 
 
 def _print_plan(plan: "Plan") -> None:
-    rows = [(one.name or ".", one.before, one.after) for one in plan.datasets]
-    rows.append(("whole store", plan.before, plan.after))
-    laid_out = not plan.survey.findings.conflicts
     print_table(
         ["dataset", "groups", "after", "files", "after", "size", "after"],
-        ([name, *_cells(before, after, laid_out)] for name, before, after in rows),
+        ([name, *_cells(before, after, plan.laid_out)] for name, before, after in plan.rows()),
     )
-    if laid_out and plan.free_bytes is not None:
-        free, shard = format_bytes(plan.free_bytes), format_bytes(plan.largest_shard_bytes)
-        say(f"about {format_bytes(plan.needed_bytes)} to write, {free} free; largest shard {shard}")
-    if plan.groups_kept:
-        say(f"resuming: {plan.groups_kept:,} of {format_count(plan.after.groups, 'group')} kept")
+    for remark in plan.remarks():
+        say(remark)
     for notice in plan.findings.notices:
         say(f"notice: {notice}")
 

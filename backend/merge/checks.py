@@ -33,10 +33,10 @@ class Findings:
         self.notices.append(Problem(os.fspath(where), cause))
 
 
-def some(names: Iterable[str], shown: int = _NAMES_SHOWN) -> str:
+def some(names: Iterable[str], shown: int = _NAMES_SHOWN, between: str = ", ") -> str:
     listed = list(names)
     more = f" and {len(listed) - shown:,} more" if len(listed) > shown else ""
-    return ", ".join(listed[:shown]) + more
+    return between.join(listed[:shown]) + more
 
 
 def check_dataset(
@@ -56,7 +56,7 @@ def check_dataset(
 
 
 def _check_attributes(where: Path, groups: list[GroupSurvey], findings: Findings) -> None:
-    for name, difference in _differences((g.attributes, g.name) for g in groups):
+    for name, difference in _differences(((g.attributes, g.name) for g in groups), _value_text):
         findings.conflict(where, f"the attribute {name} differs: {difference}")
     _check_presence(where, "attribute", groups, _row_attributes, findings)
 
@@ -69,7 +69,7 @@ def _check_arrays(where: Path, groups: list[GroupSurvey], findings: Findings) ->
     _check_presence(where, "array", groups, lambda group: group.arrays, findings)
     for name in sorted({name for group in groups for name in group.arrays}):
         forms = ((g.arrays[name].form, g.name) for g in groups if name in g.arrays)
-        for aspect, difference in _differences(forms):
+        for aspect, difference in _differences(forms, _aspect_text):
             cause = f"the array {name} differs in {aspect}: {difference}"
             if aspect in _HARMLESS:
                 findings.notice(where, f"{cause}. A merged group takes its first source's")
@@ -91,7 +91,9 @@ def _check_presence(
             findings.conflict(where, cause)
 
 
-def _differences(texts: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+def _differences(
+    texts: Iterable[tuple[str, str]], describe: Callable[[dict[str, Any], str], str]
+) -> Iterator[tuple[str, str]]:
     """From JSON objects and their holders' names: each key that differs, and who has what."""
     holders: dict[str, list[str]] = {}
     for text, name in texts:
@@ -102,12 +104,12 @@ def _differences(texts: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     for key in dict.fromkeys(key for variant, _ in variants for key in variant):
         values: dict[str, list[str]] = {}
         for variant, names in variants:
-            values.setdefault(_as_text(variant, key), []).extend(names)
+            values.setdefault(describe(variant, key), []).extend(names)
         if len(values) > 1:
             parts = (
                 f"{_cut(value)} in {some(sorted(names), 3)}" for value, names in values.items()
             )
-            yield key, some(parts, 4)
+            yield key, some(parts, 4, "; ")
 
 
 def _number(text: str) -> float:
@@ -115,11 +117,18 @@ def _number(text: str) -> float:
     return int(number) if (number := float(text)).is_integer() else number
 
 
-def _as_text(variant: dict[str, Any], key: str) -> str:
+def _value_text(variant: dict[str, Any], key: str) -> str:
     """Text is compared, since NaN has to equal NaN and `true` must not equal 1."""
     if key not in variant:
         return _ABSENT
     return json.dumps(variant[key], sort_keys=True, ensure_ascii=False)
+
+
+def _aspect_text(form: dict[str, Any], aspect: str) -> str:
+    if aspect != "codecs":
+        return _value_text(form, aspect)
+    settings = ((codec["name"], codec.get("configuration", {})) for codec in form[aspect])
+    return " + ".join(f"{name}({', '.join(map(str, one.values()))})" for name, one in settings)
 
 
 def _cut(text: str) -> str:

@@ -16,7 +16,6 @@ from runglass.backend.merge.outputs import Copy, MergedGroup, Output
 from runglass.backend.merge.plan import Plan, make_plan
 from runglass.backend.merge.record import Finished
 from runglass.backend.merge.request import MergeRequest
-from runglass.backend.merge.resume import options_text
 from runglass.backend.merge.survey import survey_store
 from runglass.backend.merge.tasks import CopyFiles, FinishGroup, Site, WriteShards, metadata_text
 from runglass.backend.progress import Progress
@@ -121,7 +120,7 @@ class _Writer:
             state.tasks_left -= 1
             self._progress.advance(sum(shard.size for shard in task.shards))
             return [] if state.tasks_left else [_finishing(task.site, output, state.shard_files)]
-        options = options_text(self._request)
+        options = self._request.layout_flags()
         entry = Finished(output.path, output.members, output.recipe, options, result)
         self._staging.publish(task.site.staged, entry)
         del self._under_way[task.site.staged]

@@ -6,9 +6,13 @@ from runglass.backend.merge.request import MergeRequest
 from runglass.backend.progress import Progress
 
 
+def local_pool(request: MergeRequest) -> LocalPool:
+    return LocalPool(request.workers, preload="runglass.backend.merge.tasks")
+
+
 def open_executor(request: MergeRequest, progress: Progress) -> Executor:
     if not request.scheduler:
-        return LocalPool(request.workers, preload="runglass.backend.merge.tasks")
+        return local_pool(request)
     from runglass.backend.merge.cluster import Cluster
     from runglass.backend.merge.listing import source_tree
 

@@ -32,17 +32,22 @@ class MergedGroup:
         stamps = (f"{group.name}:{group.stamp}" for group in self.sources)
         return digest([str(self.chunks_per_shard), *stamps])
 
-    @property
+    @cached_property
     def files(self) -> int:
         """An estimate: a shard of nothing but the fill value is not written."""
         return 1 + sum(1 + array.shard_count * bool(array.stored_bytes) for array in self.arrays)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """An estimate of the bytes on disk: the codecs stay, and most metadata files go."""
         stored = sum(array.stored_bytes for array in self.arrays)
         metadata = sum(group.size for group in self.sources) - stored
         return stored + 2 * metadata // len(self.sources) + sum(g.list_bytes for g in self.sources)
+
+    @cached_property
+    def largest_shard(self) -> int:
+        """Decoded."""
+        return max((array.shard_length * array.row_bytes for array in self.arrays), default=0)
 
     @property
     def work(self) -> int:

@@ -1,6 +1,7 @@
 """The plan: which groups go where, what stands in the way, and what is already done."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from runglass.backend.merge.request import MergeRequest
 from runglass.backend.merge.resume import Standing, take_stock
 from runglass.backend.merge.survey import Survey
 from runglass.backend.stores.layout import join
-from runglass.backend.units import format_bytes
+from runglass.backend.units import format_bytes, format_count
 
 
 class Totals(NamedTuple):
@@ -66,9 +67,12 @@ class Plan:
     @property
     def groups_kept(self) -> int:
         """How many groups an earlier merge has finished on every side."""
-        groups = (output for output in self.to_do if isinstance(output, MergedGroup))
-        sided = self.survey.layout.sides != ("",)
-        return self.after.groups - len({g.path.split("/", sided)[-1] for g in groups})
+        kept = (o for o in self.outputs if o.members and o.path in self.standing.kept)
+        sides = self.survey.layout.sides
+        names = Counter(
+            output.path.partition("/")[2] if sides[0] else output.path for output in kept
+        )
+        return sum(count == len(sides) for count in names.values())
 
     @property
     def needed_bytes(self) -> int:
@@ -78,9 +82,27 @@ class Plan:
         return new + max((o.size for o in self.to_do if o.path in replacing), default=0)
 
     @property
-    def largest_shard_bytes(self) -> int:
-        arrays = (a for o in self.outputs if isinstance(o, MergedGroup) for a in o.arrays)
-        return max((array.shard_length * array.row_bytes for array in arrays), default=0)
+    def laid_out(self) -> bool:
+        """Sources that conflict have no layout, and then only the number of groups is known."""
+        return not self.survey.findings.conflicts
+
+    def rows(self) -> list[DatasetPlan]:
+        """The plan as a table, the sums first."""
+        named = [dataset._replace(name=dataset.name or ".") for dataset in self.datasets]
+        return [DatasetPlan("total", self.before, self.after), *named]
+
+    def remarks(self) -> list[str]:
+        """Sentences on space, memory and resuming."""
+        if not self.laid_out:
+            return []
+        free = "" if self.free_bytes is None else f", and {format_bytes(self.free_bytes)} free"
+        shards = (o.largest_shard for o in self.outputs if isinstance(o, MergedGroup))
+        groups = format_count(self.after.groups, "group")
+        return [
+            f"About {format_bytes(self.needed_bytes)} to write{free}.",
+            f"A worker holds one shard, of up to {format_bytes(max(shards, default=0))}.",
+            *([f"Resuming: {self.groups_kept:,} of {groups} kept."] if self.groups_kept else []),
+        ]
 
     def _copied(self) -> list[Totals]:
         return [Totals(0, o.files, o.size) for o in self.outputs if isinstance(o, Copy)]
@@ -92,7 +114,6 @@ def make_plan(survey: Survey, request: MergeRequest, *, locked: bool = False) ->
     datasets, outputs = [], list[Output]()
     for dataset, sides in survey.groups.items():
         runs = list(_runs(list(sides.values())[-1], request.group_bytes))
-        # Sources that conflict cannot be laid out, but the number of groups is still known.
         merged = [] if survey.findings.conflicts else _merged(dataset, sides, runs, request)
         sources = [group for groups in sides.values() for group in groups]
         before = _totals(len(survey.layout.names(dataset)), sources)

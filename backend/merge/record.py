@@ -31,7 +31,7 @@ class Finished(msgspec.Struct, frozen=True):
     path: str
     members: list[str]
     recipe: str
-    options: str
+    options: list[str]
     extent: Extent
 
 

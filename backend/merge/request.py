@@ -1,6 +1,8 @@
 """What the user asks of a merge."""
 
 import os
+import shlex
+import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +31,24 @@ class MergeRequest:
     workers: int = field(default_factory=usable_cores)
     #: A Dask scheduler's address, or empty for local processes.
     scheduler: str = ""
+
+    def as_command(self) -> str:
+        words = ["runglass", "merge", "--src", str(self.source), "--dst", str(self.destination)]
+        words += self.layout_flags()
+        words += ["--datasets", ",".join(self.datasets)] if self.datasets else []
+        words += ["--overwrite"] if self.overwrite else []
+        words += ["--scheduler", self.scheduler] if self.scheduler else []
+        words += [] if self.scheduler else ["--workers", str(self.workers)]
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+    def layout_flags(self) -> list[str]:
+        """The options that decide what the merged groups look like."""
+        size, chunks = f"{self.group_bytes:.15g}", str(self.chunks_per_shard)
+        return ["--group-bytes", size, "--chunks-per-shard", chunks]
+
+
+def absolute(text: str) -> Path:
+    return Path(os.path.abspath(text))  # noqa: PTH100 (links keep the names that users know)
 
 
 def parse_datasets(text: str) -> tuple[str, ...]:

@@ -26,14 +26,12 @@ class Standing:
     kept: set[str] = field(default_factory=set)
     #: Groups that the plan no longer has. Their rows go into others, and would be there twice.
     surplus: list[str] = field(default_factory=list)
+    #: Whether the plan replaces something that only `overwrite` allows.
+    risky: bool = False
 
     @classmethod
     def fresh(cls, source: Path) -> Self:
         return cls(Record(os.path.realpath(source)))
-
-
-def options_text(request: MergeRequest) -> str:
-    return f"--group-bytes {request.group_bytes:.15g} --chunks-per-shard {request.chunks_per_shard}"
 
 
 def take_stock(
@@ -109,10 +107,11 @@ def _judge(
         reason = "has been changed since it was written"
     elif gone := [name for name in entry.members if name not in sources]:
         reason = f"holds the rows of {some(gone, 3)}, which the source no longer has"
-    elif entry.members and entry.options != options_text(request):
-        reason = f"was merged with other options ({entry.options})"
+    elif entry.members and entry.options != request.layout_flags():
+        reason = f"was merged with other options ({' '.join(entry.options)})"
     else:
         risky, reason = False, "has lost files" if current else "has sources that changed"
+    standing.risky |= risky
     if risky and not request.overwrite:
         findings.conflict(where, f"{reason}, and is not overwritten unasked")
     elif output is None:

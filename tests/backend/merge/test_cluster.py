@@ -115,7 +115,7 @@ def test_cancel_and_kill_leave_the_cluster_idle_and_resume(cluster, bulky, desti
     assert (destination / WORK).exists()
     for name in groups_in(destination):
         check(bulky, destination, name)
-    assert "resuming" in runglass(*command).out
+    assert "Resuming" in runglass(*command).out
     assert_concatenated(bulky, destination)
 
 
