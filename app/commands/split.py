@@ -7,7 +7,6 @@ from runglass.app.terminal import add_output, at_least_one, at_least_zero, repor
 from runglass.backend.jsonl import open_jsonl
 from runglass.backend.jsonl.chunks import DEFAULT_CHUNK_BYTES
 from runglass.backend.progress import Progress
-from runglass.backend.units import format_count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +38,5 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
         )
         chunks.split(options.output, progress, overwrite=options.overwrite)
     report(file.problems)
-    counts = f"{format_count(chunks.samples, 'record')} in {format_count(len(chunks), 'chunk')}"
-    say(f"{options.output}: {counts}")
+    say(f"{options.output}: {chunks}")
     return 0

@@ -9,6 +9,7 @@ from runglass.backend.errors import RequestError
 from runglass.backend.jsonl.records import Records
 from runglass.backend.jsonl.split import Split
 from runglass.backend.progress import Progress
+from runglass.backend.units import format_count
 
 DEFAULT_CHUNK_BYTES = 5 * 2**30
 
@@ -47,6 +48,9 @@ class Chunks:
             raise RequestError(self._path, f"has no chunk {number}: there are {len(self)}")
         start = self._starts[number]
         return range(start, min(start + self.samples_per_chunk, self.samples))
+
+    def __str__(self) -> str:
+        return f"{format_count(self.samples, 'record')} in {format_count(len(self), 'chunk')}"
 
     def read(self, number: int, progress: Progress | None = None) -> Iterator[Any]:
         """The values of one chunk's records, always from the file itself."""

@@ -13,7 +13,7 @@ _PREVIEW_LENGTH = 200
 
 def flatten(record: Any, most: int | None = None) -> dict[str, Any]:
     """Each value that is not itself an object with keys, by its dotted name."""
-    if not isinstance(record, dict):
+    if not isinstance(record, dict) or not record:
         return {WHOLE_RECORD: record}
     fields: dict[str, Any] = {}
     for name, value in itertools.islice(_walk(record, ""), most):

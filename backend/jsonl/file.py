@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from runglass.backend.errors import RequestError
+from runglass.backend.errors import DamagedError, RequestError
 from runglass.backend.files import Tree
 from runglass.backend.jsonl.chunks import DEFAULT_CHUNK_BYTES, Chunks
 from runglass.backend.jsonl.index import Index
@@ -54,9 +54,13 @@ class JsonlFile(Source):
             progress.check()
         try:
             self._index.update(progress, until, growing=growing)
-            return self.records
-        finally:
             self._list_problems()
+            return self.records
+        except DamagedError as error:
+            # Whoever lists this, the next update that succeeds takes it off the list.
+            self._listed = [error.cause]
+            raise
+        finally:
             self._lock.release()
 
     def count(self, progress: Progress | None = None) -> int:

@@ -25,9 +25,9 @@ Matcher = Callable[[Block, Progress], list[int]]
 
 
 class Mode(StrEnum):
-    TEXT = "text"
-    REGEX = "regex"
-    FILTER = "filter"
+    TEXT = "Text"
+    REGEX = "Regex"
+    FILTER = "Filter"
 
 
 class Query(NamedTuple):
@@ -35,10 +35,20 @@ class Query(NamedTuple):
     text: str
 
 
+def guess_mode(text: str) -> Mode:
+    """A filter if it is one and compares something, since any word is a filter too."""
+    try:
+        parse_filter(text)
+    except RequestError:
+        return Mode.TEXT
+    return Mode.FILTER if re.search(r"""[=<>]|\s(in|contains)\s*["'\[]""", text) else Mode.TEXT
+
+
 class Search:
     """Goes on where it stopped, as the file grows. Any thread may take `matches` meanwhile."""
 
     def __init__(self, query: Query) -> None:
+        self.query = query
         self._matcher = matcher_for(query)
         self._numbers = DiskArray(np.int64)
         #: How many records were looked at.

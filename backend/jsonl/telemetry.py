@@ -55,6 +55,11 @@ class Telemetry:
         return min((float(lane.x[0]) for lane in self.lanes.values()), default=None)
 
     @property
+    def origin(self) -> float:
+        """Dates are counted from the first."""
+        return (self.start or 0.0) if self.clock.is_date else 0.0
+
+    @property
     def untimed(self) -> int:
         return self.records - sum(map(len, self.lanes.values()))
 

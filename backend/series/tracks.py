@@ -67,6 +67,13 @@ class Tracks:
     bands: Sequence[Band] = ()
     #: Whether x counts something, so that ticks fall on whole numbers.
     whole_x: bool = False
+    #: Whether x is in seconds, so that long times read as on a clock. The axis adds the unit.
+    x_in_seconds: bool = False
+
+    @property
+    def x_label(self) -> str:
+        """For plain numbers."""
+        return f"{self.x_title} (s)" if self.x_in_seconds else self.x_title or "x"
 
     def lines(self) -> Iterator[tuple[Track, Line]]:
         return ((track, line) for track in self.tracks for line in track.lines)
@@ -82,15 +89,15 @@ class Tracks:
     def legend(self) -> list[tuple[str, int | str]]:
         return list({line.name: line.color for _, line in self.lines() if line.name}.items())
 
-    def next_x(self, x: float, direction: int) -> float | None:
-        """Where the nearest point after `x` is, or with a negative `direction` before it."""
+    def next_point(self, x: float, direction: int) -> tuple[float, Track, Line] | None:
+        """The nearest point after `x`, or with a negative `direction` before it."""
         found = []
-        for _, line in self.lines():
+        for track, line in self.lines():
             here = line.series.between(x + line.origin, x + line.origin)
             place = here.stop if direction > 0 else here.start - 1
             if 0 <= place < len(line.series):
-                found.append(float(line.series.x[place]) - line.origin)
-        return (min if direction > 0 else max)(found, default=None)
+                found.append((float(line.series.x[place]) - line.origin, track, line))
+        return min(found, key=lambda point: point[0] * direction, default=None)
 
     def statistics(self, span: Span, progress: Progress) -> RangeStatistics:
         return {
@@ -107,7 +114,7 @@ class Tracks:
 
     def rows(self, span: Span, progress: Progress) -> Iterator[list[Any]]:
         """Every real point in `span`, for export."""
-        yield ["track", "series", self.x_title or "x", "value"]
+        yield ["track", "series", self.x_label, "value"]
         parts = [(t, n, n.series.between(*n.own_span(span))) for t, n in self.lines()]
         progress.begin("Exporting", sum(part.stop - part.start for *_, part in parts), "points")
         for track, line, part in parts:

@@ -1,5 +1,6 @@
 """Painting a timeline, on screen or on paper."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 
@@ -19,7 +20,7 @@ from runglass.views.timeline.readout import (
     point_near,
 )
 from runglass.views.timeline.strokes import LaneStrokes, Look, PlotStrokes
-from runglass.views.timeline.ticks import Tick, linear_ticks
+from runglass.views.timeline.ticks import Tick, clock_ticks, linear_ticks
 
 _RIGHT = (Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter).value
 _LEFT = (Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter).value
@@ -51,7 +52,7 @@ class Scene:
         """What the pointer is on: the selected range, or else a point."""
         if self.selected and self.selected[0] <= x <= self.selected[1]:
             return describe_range(track, self.statistics.get(track.key, []))
-        return describe_points(track, x, self.span, self.tracks.x_title)
+        return describe_points(track, x, self.span, self.tracks)
 
 
 #: Kept between paints, so that moving the pointer reduces no data. By the track's `id`.
@@ -68,6 +69,7 @@ class Painting:
         self._font, self._metrics = painter.font(), painter.fontMetrics()
         self._bold = QFont(self._font)
         self._bold.setWeight(QFont.Weight.DemiBold)
+        self._is_clock = scene.tracks.x_in_seconds and 180 < scene.span[1] < 1e12
         self._grid = _faded(theme.color("border"), 0.55)
 
     def paint(self) -> None:
@@ -92,11 +94,13 @@ class Painting:
         return self._layout.pixel_of(x, self._scene.span)
 
     def _x_ticks(self) -> list[Tick]:
-        span, whole, width = self._scene.span, self._scene.tracks.whole_x, self._area.width()
-        ticks = linear_ticks(*span, width / 70, whole=whole)
+        span, width = self._scene.span, self._area.width()
+        in_numbers = functools.partial(linear_ticks, whole=self._scene.tracks.whole_x)
+        find = clock_ticks if self._is_clock else in_numbers
+        ticks = find(*span, width / 70)
         widest = max((self._metrics.horizontalAdvance(text) for _, text in ticks), default=0)
         if widest > 50:
-            ticks = linear_ticks(*span, width / (widest + 20), whole=whole)
+            ticks = find(*span, width / (widest + 20))
         return [(round(self._pixel(x)), text) for x, text in ticks]
 
     def _paint_axis(self, ticks: list[Tick]) -> None:
@@ -110,7 +114,9 @@ class Painting:
             half = self._metrics.horizontalAdvance(text) / 2
             if x + half <= area.right() + 20:
                 painter.drawText(QPointF(x - half, y + 5 + self._metrics.ascent()), text)
-        title = self._elided(self._scene.tracks.x_title, area.width())
+        tracks = self._scene.tracks
+        title = f"{tracks.x_title} (h:mm:ss)" if self._is_clock else tracks.x_label
+        title = self._elided(title, area.width())
         painter.drawText(QRectF(area.left(), y + 6 + line, area.width(), line), _CENTRE, title)
 
     def _paint_ranges(self) -> None:

@@ -1,13 +1,13 @@
 """A timeline's numbers as words."""
 
 from runglass.backend.series.statistics import Statistics
-from runglass.backend.series.tracks import Line, Span, Track
+from runglass.backend.series.tracks import Line, Span, Track, Tracks
 from runglass.backend.units import format_count, format_number
 
 _MOST_LINES = 16
 
 
-def describe_points(track: Track, x: float, span: Span, x_title: str) -> str:
+def describe_points(track: Track, x: float, span: Span, tracks: Tracks) -> str:
     """Each line's point at the pointer, under the x of the nearest."""
     points = [(line, point) for line in track.lines if (point := point_near(line, x, span))]
     if not points:
@@ -17,7 +17,9 @@ def describe_points(track: Track, x: float, span: Span, x_title: str) -> str:
         (line.name or track.title) + ("" if track.is_lane else f":  {format_value(point[1])}")
         for line, point in points[:_MOST_LINES]
     ]
-    return "\n".join([*lines, f"{x_title or 'x'}:  {format_value(nearest, 9)}"])
+    if tracks.x_in_seconds:
+        return "\n".join([*lines, f"at {nearest:,.6f}".rstrip("0").rstrip(".") + " s"])
+    return "\n".join([*lines, f"{tracks.x_label}:  {format_value(nearest, 9)}"])
 
 
 def describe_range(track: Track, found: list[Statistics]) -> str:

@@ -6,14 +6,25 @@ from runglass.backend.shading import round_step
 
 Tick = tuple[float, str]
 
+_CLOCK_STEPS = (10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
+_DAY = 86_400
+
 
 def linear_ticks(low: float, high: float, most: float, *, whole: bool = False) -> list[Tick]:
     step = round_step(high / max(most, 1) - low / max(most, 1))
     step = max(step, 1.0) if whole else step
-    first = math.ceil(low / step)
-    values = [(first + n) * step for n in range(int(most) + 2) if (first + n) * step <= high]
     reach = max(abs(low), abs(high))
-    return [(value, _label(value, step, reach)) for value in values]
+    return [(value, _label(value, step, reach)) for value in _multiples(step, low, high, most)]
+
+
+def clock_ticks(low: float, high: float, most: float) -> list[Tick]:
+    """Seconds, written as `h:mm:ss`."""
+    least = (high - low) / max(most, 1)
+    step = round_step(least)
+    if step > 10:
+        step = next((s for s in _CLOCK_STEPS if s >= least), round_step(least / _DAY) * _DAY)
+    decimals = max(0, -math.floor(math.log10(step) + 1e-9))
+    return [(value, _clock_label(value, decimals)) for value in _multiples(step, low, high, most)]
 
 
 def log_ticks(low: float, high: float, most: float) -> list[Tick]:
@@ -29,6 +40,18 @@ def log_ticks(low: float, high: float, most: float) -> list[Tick]:
         values = [10.0**p for p in range(math.ceil(low), math.floor(high) + 1) if p % every == 0]
     ticks = [(math.log10(value), _label(value, value, value)) for value in values]
     return [tick for tick in ticks if low <= tick[0] <= high]
+
+
+def _multiples(step: float, low: float, high: float, most: float) -> list[float]:
+    first = math.ceil(low / step)
+    return [(first + n) * step for n in range(int(most) + 2) if (first + n) * step <= high]
+
+
+def _clock_label(seconds: float, decimals: int) -> str:
+    whole, _, fraction = f"{abs(seconds):.{decimals}f}".partition(".")
+    minutes, rest = divmod(int(whole), 60)
+    text = f"{minutes // 60}:{minutes % 60:02}:{rest:02}.{fraction}".rstrip(".")
+    return "−" + text if seconds < 0 else text
 
 
 def _label(value: float, step: float, reach: float) -> str:

@@ -32,8 +32,7 @@ class Timeline(Plot):
     Escape drops the range.
     """
 
-    #: Carries the x of the point that the user chose, its `Track` and its `Line`. After an arrow
-    #: key the last two are None.
+    #: Carries the x of the point that the user chose, its `Track` and its `Line`.
     chosen = Signal(float, object, object)
     range_selected = Signal()
 
@@ -84,6 +83,15 @@ class Timeline(Plot):
         self._zoom.choose(start, stop)
         self._follow_zoom()
 
+    def shift(self, distance: float) -> None:
+        """The axis's zero has moved, and what the user chose is to stay on the same points."""
+        if chosen := self._zoom.chosen:
+            self._zoom.chosen = (chosen[0] + distance, chosen[1] + distance)
+        if selected := self.shown.selected:
+            self.shown.selected = (selected[0] + distance, selected[1] + distance)
+        cursor = self.shown.cursor
+        self.set_cursor(None if cursor is None else cursor + distance, reveal=False)
+
     def select_range(self, span: Span | None) -> None:
         self.shown.selected = span and (min(span), max(span))
         self.shown.statistics = {}
@@ -106,6 +114,12 @@ class Timeline(Plot):
         layout = self._layout()
         row = next(row for row in layout.rows if row.track.title == title)
         return QPointF(layout.pixel_of(x, self.shown.span), row.area.center().y())
+
+    def lanes_height(self) -> int:
+        """The height that the widget needs if all its tracks are lanes."""
+        layout = self._layout(QSize(self.width(), 2000))
+        used = sum(row.area.height() for row in layout.rows)
+        return int(2000 - layout.area.height() + used) + 2
 
     def reset_zoom(self) -> None:
         self._zoom.chosen = None
@@ -241,9 +255,9 @@ class Timeline(Plot):
 
     def _step(self, direction: int) -> None:
         cursor = self.shown.span[direction < 0] if self.shown.cursor is None else self.shown.cursor
-        if (x := self.shown.tracks.next_x(cursor, direction)) is not None:
-            self.set_cursor(x)
-            self.chosen.emit(x, None, None)
+        if point := self.shown.tracks.next_point(cursor, direction):
+            self.set_cursor(point[0])
+            self.chosen.emit(*point)
 
     def _summarise(self) -> None:
         tracks, span = self.shown.tracks, self.shown.selected

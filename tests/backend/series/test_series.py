@@ -100,7 +100,9 @@ def test_points_may_come_in_batches_and_in_any_order(jitter):
     assert np.array_equal(series.x, x[order])
     assert np.array_equal(series.y, y[order])
     whole = (x.min(), x.max(), 200)
-    assert np.allclose(series.envelope(*whole), Series.of(x[order], y[order]).envelope(*whole))
+    assert np.allclose(
+        series.envelope(*whole), Series.of(x[order], y[order]).envelope(*whole), equal_nan=True
+    )
 
 
 def test_smoothing_is_a_gaussian_mean_of_the_real_points():
@@ -127,7 +129,8 @@ def test_statistics_are_numpys():
 def test_stepping_and_export_go_by_the_axis():
     line = Line(Series.of([100, 101, 101, 105], [1, 2, 3, 4]), "a", origin=100)
     tracks = Tracks([Track("loss", [line])], "time")
-    assert [tracks.next_x(1, 1), tracks.next_x(1, -1), tracks.next_x(5, 1)] == [5, 0, None]
+    assert [tracks.next_point(1, direction)[0] for direction in (1, -1)] == [5, 0]
+    assert tracks.next_point(5, 1) is None
     assert list(tracks.rows((1, 4), Progress()))[1:] == [["loss", "a", 1, 2], ["loss", "a", 1, 3]]
 
 

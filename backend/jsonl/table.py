@@ -1,0 +1,50 @@
+"""Records as the rows of a table, whose columns are found as records are seen."""
+
+import itertools
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from runglass.backend.jsonl.fields import flatten, is_number, preview
+from runglass.backend.jsonl.records import Block, Records
+from runglass.backend.progress import Progress
+
+MOST_COLUMNS = 200
+_SAMPLE_RECORDS = 300
+_SAMPLE_BLOCKS = 2
+
+
+class RecordColumns:
+    """Columns are only ever added at the end, so rows that were made earlier stay right."""
+
+    def __init__(self) -> None:
+        #: Each column's name, and whether it holds anything but numbers.
+        self.found: tuple[tuple[str, bool], ...] = ()
+        self._lock = threading.Lock()
+
+    def sample(self, records: Records, progress: Progress) -> None:
+        """Look at the first records, so that the columns are there before the rows."""
+        for block in itertools.islice(records.blocks(0, _SAMPLE_RECORDS, progress), _SAMPLE_BLOCKS):
+            for value in block.values():
+                self._learn(flatten(value, MOST_COLUMNS))
+
+    def rows(self, blocks: Iterable[Block]) -> Iterator[tuple[int, list[str]]]:
+        """Each record's number and cells."""
+        for block in blocks:
+            for number, value in enumerate(block.values(), block.first):
+                fields = flatten(value, MOST_COLUMNS)
+                self._learn(fields)
+                yield number, [_cell(fields[n]) if n in fields else "" for n, _ in self.found]
+
+    def _learn(self, fields: dict[str, Any]) -> None:
+        with self._lock:
+            known = dict(self.found)
+            new = [(name, not is_number(v)) for name, v in fields.items() if name not in known]
+            self.found += tuple(new[: MOST_COLUMNS - len(known)])
+
+
+def _cell(value: Any) -> str:
+    """Fractions are rounded to keep columns narrow. Large ones are times, and need every digit."""
+    if type(value) is float and abs(value) < 1e6:
+        return repr(float(f"{value:.6g}"))
+    return preview(value)

@@ -1,0 +1,1 @@
+"""Following, searching and selecting in JSONL files."""

@@ -1,0 +1,154 @@
+"""A log as a timeline above a table, which follow each other. A run's page holds one too."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.jsonl.file import JsonlFile
+from runglass.backend.jsonl.telemetry import Choice
+from runglass.backend.jsonl.tracks import Items
+from runglass.backend.series.tracks import Track
+from runglass.models.jsonl.feed import Feed
+from runglass.models.jsonl.selection import RecordSelection
+from runglass.views.common.host import Host
+from runglass.views.common.inspector import Inspector
+from runglass.views.common.layouts import column, split
+from runglass.views.common.notice import Notice
+from runglass.views.common.page import value_in
+from runglass.views.jsonl.details import RecordDetails
+from runglass.views.jsonl.records_panel import RecordsPanel
+from runglass.views.jsonl.timeline_panel import TimelinePanel
+
+_UNBOUNDED = 2**24 - 1  # Qt's greatest widget size
+
+
+class TelemetryView(QWidget):
+    """With no `file`, it has no table and shows only what `set_items` gives it."""
+
+    #: The user chose a record. Carries its number and its value.
+    record_chosen = Signal(object, object)
+    #: The user chose one of the `Items`, by its point or by its event. Carries its index.
+    item_chosen = Signal(int)
+
+    def __init__(
+        self, host: Host, file: JsonlFile | None, inspector: Inspector, *buttons: QWidget
+    ) -> None:
+        super().__init__()
+        self.feed = Feed(self, host.jobs, file, Choice()) if file else None
+        self.selection = RecordSelection(self.feed) if self.feed else None
+        self.notice = Notice(closable=True)
+        self.plots = TimelinePanel(self.feed)
+        self.timeline = self.plots.timeline
+        self.timeline.chosen.connect(self._choose_point)
+        self.records: RecordsPanel | None = None
+        self._awaited_item: int | None = None
+        self._was_stopped = False
+        body: QWidget = self.plots
+        if self.feed and self.selection:
+            self.records = RecordsPanel(host, self.feed, self.selection, *buttons)
+            self.details = RecordDetails(inspector)
+            body = split((self.plots, 13), (self.records, 7), vertical=True)
+            self.selection.changed.connect(self._follow_selection)
+            self.feed.telemetry_changed.connect(self._follow_telemetry)
+            self.feed.advanced.connect(self._offer_to_resume)
+            self.feed.replaced.connect(self._announce_replacement)
+        column(self.notice, body, grow=body, into=self)
+
+    def set_items(self, items: Items) -> None:
+        self.plots.items = items
+        if self.plots.telemetry.records or not self.feed:
+            self.plots.redraw()
+
+    def show_item(self, index: int) -> None:
+        """Move the cursor to an item and select its event, without signalling."""
+        items, telemetry = self.plots.items, self.plots.telemetry
+        self._awaited_item = index if self.feed and not telemetry.records else None
+        if items is None or not 0 <= index < len(items.seconds) or self._awaited_item is not None:
+            return
+        if self.selection and (events := items.events_in(telemetry)):
+            self.selection.select(int(events.y[index]), by_user=False)
+        elif math.isfinite(x := float(items.places(telemetry)[index])):
+            self.timeline.set_cursor(x)
+            if self.selection:
+                self.selection.select_near(x + telemetry.origin, by_user=False, lane=items.event)
+
+    def commands(self) -> dict[str, Callable[[], object]]:
+        """For the page to offer while this view shows."""
+        if not (self.feed and self.records):
+            return {}
+        commands: dict[str, Callable[[], object]] = {"export": self.records.export}
+        commands["go_to"] = self.records.ask_for_number
+        return commands | ({"follow": self.plots.follow.toggle} if self.feed.can_follow else {})
+
+    def state(self) -> dict[str, Any]:
+        state = self.plots.state()
+        if self.records and (selection := self.selection):
+            number = selection.number if selection.awaited is None else selection.awaited
+            state |= {"record": number, **self.records.state()}
+        return state
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.plots.restore(state)
+        if self.records and self.selection:
+            self.records.restore(state)
+            if (number := value_in(state, "record", int)) is not None and number >= 0:
+                self.selection.select(number, by_user=False)
+
+    def _choose_point(self, x: float, track: Track) -> None:
+        items, telemetry = self.plots.items, self.plots.telemetry
+        if items and not (track.is_lane or track.title in telemetry.fields):
+            index = int(np.nanargmin(np.abs(items.places(telemetry) - x)))
+            self.show_item(index)
+            self.item_chosen.emit(index)
+        elif self.selection:
+            lane, having = (track.title, "") if track.is_lane else ("", track.title)
+            self.selection.select_near(x + telemetry.origin, by_user=True, lane=lane, having=having)
+
+    def _follow_selection(self, by_user: bool) -> None:
+        assert self.selection
+        number, value = self.selection.number, self.selection.value
+        self._show_selection(reveal=True)
+        if by_user and number is not None:
+            self.record_chosen.emit(number, value)
+            items = self.plots.items
+            if events := items and items.events_in(self.plots.telemetry):
+                for index in np.flatnonzero(events.y == number).tolist():
+                    self.item_chosen.emit(index)
+
+    def _show_selection(self, *, reveal: bool) -> None:
+        assert self.selection
+        number, value, telemetry = self.selection.number, self.selection.value, self.plots.telemetry
+        self.details.show_record(number, value, telemetry.clock)
+        x = math.nan if number is None else telemetry.clock.of_record(number, value)
+        is_placed = math.isfinite(x) and bool(telemetry.lanes)
+        self.timeline.set_cursor(x - telemetry.origin if is_placed else None, reveal=reveal)
+
+    def _follow_telemetry(self) -> None:
+        self._show_selection(reveal=False)
+        if self._awaited_item is not None:
+            self.show_item(self._awaited_item)
+        self._fit_timeline()
+
+    def _fit_timeline(self) -> None:
+        """A data set may have little or nothing to plot, and then the table gets the room."""
+        tracks = self.timeline.shown.tracks.tracks
+        has_plots = not all(track.is_lane for track in tracks)
+        self.timeline.setVisible(bool(tracks))
+        self.timeline.setMaximumHeight(_UNBOUNDED if has_plots else self.timeline.lanes_height())
+        bar = self.plots.bar.heightForWidth(self.width())
+        lanes = self.timeline.maximumHeight() if tracks else 0
+        self.plots.setMaximumHeight(_UNBOUNDED if has_plots else bar + lanes)
+
+    def _offer_to_resume(self) -> None:
+        assert self.feed
+        if self.feed.chore.stopped != self._was_stopped:
+            self._was_stopped = self.feed.chore.stopped
+            text = "Reading was stopped, so only part of the file shows." * self._was_stopped
+            self.notice.say(text, "warning", ("Go on", self.feed.refresh))
+
+    def _announce_replacement(self) -> None:
+        self.notice.say("The file was truncated or replaced, and has been read anew.")
