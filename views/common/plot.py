@@ -42,6 +42,7 @@ class Plot(Figure, pg.GraphicsLayoutWidget):
 
     def __init__(self, name: str) -> None:
         super().__init__()
+        del self.clear  # pyqtgraph copies its layout's method here, where it would hide ours
         #: Whether the user has zoomed or panned, in which case new data keeps the view.
         self.zoomed = False
         self.views: list[Any] = []

@@ -76,7 +76,7 @@ class Ruler:
         if not self._vertical:
             painter.rotate(-90)
         painter.setPen(theme.color("faint"))
-        painter.drawLines([QLineF(-_TICK, place, 0, place) for place in places.values()])
+        painter.drawLines([QLineF(-_TICK - 1, place, -1, place) for place in places.values()])
         if not (self._vertical or self._turned):
             painter.rotate(90)
         for cell, place in places.items():

@@ -1,0 +1,103 @@
+import threading
+
+import pytest
+from PySide6.QtCore import QObject
+
+from runglass.backend.errors import DamagedError, RequestError
+from runglass.models.follower import Follower
+from runglass.models.jobs import Jobs, JobState
+from runglass.models.pool import pool
+from runglass.models.reader import Reader
+from tests.support.window import settle, wait_until
+
+
+class Owner(QObject):
+    def __init__(self):
+        super().__init__()
+        self.problems = []
+
+    def report_problem(self, error):
+        self.problems.append(str(error))
+
+
+@pytest.fixture
+def owner(qtbot):
+    yield Owner()
+    pool().shut_down()
+
+
+def until_cancelled(progress):
+    while not threading.Event().wait(0.001):
+        progress.check()
+
+
+def failing(error):
+    def work(progress):
+        raise error
+
+    return work
+
+
+def test_the_latest_request_wins_and_runs_off_the_gui_thread(owner):
+    reader, ran, shown = Reader(owner), [], []
+    reader.request(until_cancelled, shown.append)
+    for number in range(5):
+        reader.request(lambda _, n=number: ran.append(n) or threading.get_ident(), shown.append)
+    settle()
+    assert ran == [4]
+    assert len(shown) == 1 and shown[0] != threading.get_ident()
+
+
+def test_reads_do_not_wait_behind_jobs(owner):
+    jobs, shown = Jobs(owner), []
+    started = [jobs.start(owner, "long", until_cancelled) for _ in range(10)]
+    Reader(owner).request(lambda _: "read", shown.append)
+    wait_until(lambda: shown)
+    assert all(job.running for job in started)
+    for job in started:
+        job.cancel()
+    settle()
+    assert {job.state for job in started} == {JobState.CANCELLED}
+
+
+def test_a_stream_arrives_whole_and_in_order(owner):
+    seen = []
+    Reader(owner).stream(lambda _: iter(range(50)), seen.append, lambda: seen.append("end"))
+    settle()
+    assert seen == [*range(50), "end"]
+
+
+def test_a_deleted_reader_hears_nothing(owner):
+    release, shown = threading.Event(), []
+    reader = Reader(owner)
+    reader.request(lambda _: release.wait(), shown.append)
+    reader.destroyed.connect(release.set)
+    reader.deleteLater()
+    settle()
+    assert release.is_set() and not shown
+
+
+def test_damage_is_listed_but_a_bad_request_is_only_answered(owner):
+    failures = []
+    for error in (DamagedError("a", "torn"), RequestError("b", "no such head")):
+        Reader(owner).request(failing(error), pytest.fail, failures.append)
+    settle()
+    assert (len(failures), owner.problems) == (2, ["a: torn"])
+
+
+def test_a_bug_in_a_job_fails_the_job_and_reaches_the_hook(owner, qtbot):
+    with qtbot.captureExceptions() as raised:
+        job = Jobs(owner).start(owner, "buggy", failing(KeyError("k")))
+        settle()
+    assert (job.state, raised[0][0]) == (JobState.FAILED, KeyError)
+
+
+def test_polling_notices_a_change_that_sends_no_event(owner, qtbot):
+    state = ["old"]
+    follower = Follower(owner, lambda: state[0], [], seen="old")
+    follower.set_following(True)
+    with qtbot.assertNotEmitted(follower.changed):
+        settle()
+    with qtbot.waitSignal(follower.changed):
+        state[0] = "new"
+    follower.set_following(False)

@@ -1,0 +1,33 @@
+import numpy as np
+from PySide6.QtCore import QPointF, Qt
+
+from runglass.backend.progress import Progress
+from runglass.views.common.chart import Chart, Drawing, Series
+from tests.support.window import click, hover, press, settle
+
+DRAWING = Drawing([Series(np.arange(3), np.array([5, np.nan, 7]), "<b>")], "step", "loss")
+
+
+def test_hover_click_and_export_give_the_real_points(place):
+    chart, chosen = place(Chart("Test")), []
+    chart.point_chosen.connect(lambda *point: chosen.append(point))
+    chart.load(lambda _: DRAWING)
+    settle()
+    position = chart.panel.view.mapViewToScene(QPointF(2, 7))
+    hover(chart, position)
+    assert chart.readout.text().splitlines() == ["<b>", "step:  2", "loss:  7"]
+    click(chart, position)
+    assert chosen == [(0, 2)]
+    assert list(chart.figure_rows()(Progress()))[::3] == [["series", "step", "loss"], ["<b>", 2, 7]]
+
+
+def test_new_data_keeps_the_users_zoom(place):
+    chart = place(Chart("Test"))
+    chart.show_drawing(DRAWING)
+    whole = chart.panel.view.viewRange()
+    press(chart, Qt.Key.Key_Plus)
+    zoomed = chart.zoom_state()
+    chart.show_drawing(DRAWING)
+    assert chart.zoom_state() == zoomed != [whole]
+    press(chart, Qt.Key.Key_0)
+    assert chart.zoom_state() is None

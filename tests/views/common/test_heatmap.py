@@ -1,0 +1,110 @@
+import csv
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication, QImage
+
+from runglass.backend.errors import DamagedError
+from runglass.backend.matrix import Axis, DenseMatrix, Picture
+from runglass.views.common.heatmap import Heatmap
+from tests.support.window import answer_file_dialogs, choose, click, hover, press, settle, wheel
+
+VIRIDIS_LOW, VIRIDIS_HIGH = 0xFF440154, 0xFFFDE725
+TOKENS = ["<s>", "=cmd", "a&b"]
+
+
+@pytest.fixture
+def heatmap(place):
+    return place(Heatmap("Test"))
+
+
+def show(heatmap, values, masked=None, labels=None):
+    picture = Picture(DenseMatrix(values, masked), Axis("query", labels), Axis("key", labels), "w")
+    heatmap.load(lambda _: picture)
+    settle()
+
+
+def cell_pixels(heatmap):
+    area = heatmap.view.mapRectToScene(heatmap.view.rect()).toAlignedRect()
+    image = heatmap.grab(area).toImage().convertToFormat(QImage.Format.Format_ARGB32)
+    return np.frombuffer(image.constBits(), np.uint32).copy()
+
+
+def is_close(pixels, color):
+    channels = pixels.view(np.uint8).reshape(-1, 4).astype(int)
+    return (abs(channels - list(color.to_bytes(4, "little"))) < 4).all(axis=1)
+
+
+@pytest.mark.parametrize("cell", [(0, 0), (1777, 613), (3000, 2502)])
+def test_zooming_out_never_hides_a_strong_cell(heatmap, cell):
+    values = np.zeros((3001, 2503), np.float32)
+    values[cell] = 1
+    show(heatmap, values)
+    assert is_close(cell_pixels(heatmap), VIRIDIS_HIGH).any()
+
+
+def test_zooming_in_ends_at_the_real_cells_and_a_double_click_goes_back(heatmap, qtbot):
+    show(heatmap, np.arange(4e6).reshape(2000, 2000))
+    wheel(heatmap, 15, heatmap.position_of(500, 1500))
+    detail = heatmap.rendering.detail
+    assert detail.rows.step == 1 and 500 in detail.rows and len(detail.rows) < 100
+    hover(heatmap, heatmap.position_of(500, 1500))
+    assert heatmap.readout.text().splitlines() == ["w:  1001500.0", "query 500", "key 1500"]
+    qtbot.mouseDClick(heatmap.viewport(), Qt.MouseButton.LeftButton)
+    settle()
+    assert heatmap.rendering.detail.rows.stop == 2000
+
+
+def test_masked_cells_look_different_from_zero(heatmap):
+    show(heatmap, np.zeros((2, 1)), masked=np.array([[True], [False]]))
+    assert is_close(cell_pixels(heatmap), VIRIDIS_LOW).mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_cells_are_chosen_by_mouse_and_keyboard(heatmap):
+    show(heatmap, np.eye(3), labels=TOKENS)
+    chosen = []
+    heatmap.cell_chosen.connect(lambda *cell: chosen.append(cell))
+    click(heatmap, heatmap.position_of(1, 0))
+    press(heatmap, Qt.Key.Key_Up)
+    assert chosen == [(1, 0), (0, 0)]
+    assert "query 0:  <s>" in heatmap.readout.text()
+
+
+def test_a_failed_read_replaces_the_old_picture(heatmap, window):
+    def corrupt(progress):
+        raise DamagedError("0.1.2", "the chunk is corrupt")
+
+    show(heatmap, np.eye(3))
+    heatmap.load(corrupt)
+    settle()
+    assert heatmap.message == "0.1.2: the chunk is corrupt"
+    assert not is_close(cell_pixels(heatmap), VIRIDIS_LOW).any()
+
+
+def test_figures_are_white_in_the_dark_theme_and_keep_text_as_text(
+    heatmap, window, monkeypatch, tmp_path
+):
+    choose(window, "theme")
+    show(heatmap, np.eye(3), labels=TOKENS)
+    for name in ("f.png", "f.svg", "f.pdf"):
+        answer_file_dialogs(monkeypatch, tmp_path / name)
+        heatmap.save_figure()
+    heatmap.copy_figure()
+    settle()
+    for image in (QImage(str(tmp_path / "f.png")), QGuiApplication.clipboard().image()):
+        assert image.pixelColor(40, 40).name() == "#ffffff" and image.width() > 1500
+    drawing = ElementTree.parse(tmp_path / "f.svg")
+    assert {*TOKENS, "query", "key", "w"} <= {e.text for e in drawing.findall(".//{*}text")}
+    assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
+    assert heatmap.theme.is_dark
+
+
+def test_exported_data_has_labels_and_leaves_masked_cells_empty(heatmap, monkeypatch, tmp_path):
+    show(heatmap, np.eye(3), ~np.tri(3, dtype=bool), TOKENS)
+    answer_file_dialogs(monkeypatch, tmp_path / "data")
+    heatmap.export_figure_data()
+    settle()
+    rows = list(csv.reader((tmp_path / "data.csv").read_text().splitlines()))
+    assert (rows[0][1:], rows[2]) == (["<s>", "'=cmd", "a&b"], ["'=cmd", "0.0", "1.0", ""])
