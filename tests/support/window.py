@@ -12,7 +12,8 @@ from runglass.app.application import Application
 from runglass.app.window import MainWindow
 from runglass.models.pool import pool
 
-LEFT, NONE = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+NONE = Qt.KeyboardModifier.NoModifier
 
 
 @contextmanager
@@ -113,29 +114,32 @@ def click_row(view, row, column=0, modifier=NONE):
 
 
 def hover(widget, position):
-    surface, position = _surface(widget), QPointF(position)
-    none, place = Qt.MouseButton.NoButton, surface.mapToGlobal(position)
-    QApplication.sendEvent(
-        surface, QMouseEvent(QEvent.Type.MouseMove, position, place, none, none, NONE)
-    )
+    send_move(_surface(widget), position)
     settle()
 
 
 def wheel(widget, notches, position=None):
     """Positive notches zoom in, or scroll up."""
-    surface = _surface(widget)
-    position = QPointF(position or surface.rect().center())
+    position = position or _surface(widget).rect().center()
     hover(widget, position)
-    turn, none, phase = (
-        QPoint(0, 120 * notches),
-        Qt.MouseButton.NoButton,
-        Qt.ScrollPhase.NoScrollPhase,
-    )
-    event = QWheelEvent(
-        position, surface.mapToGlobal(position), QPoint(), turn, none, NONE, phase, False
+    send_wheel(_surface(widget), position, notches)
+    settle()
+
+
+def send_move(surface, position, held=NO_BUTTON):
+    here = QPointF(position)
+    event = QMouseEvent(
+        QEvent.Type.MouseMove, here, surface.mapToGlobal(here), NO_BUTTON, held, NONE
     )
     QApplication.sendEvent(surface, event)
-    settle()
+
+
+def send_wheel(surface, position, notches):
+    here, turn, phase = QPointF(position), QPoint(0, 120 * notches), Qt.ScrollPhase.NoScrollPhase
+    event = QWheelEvent(
+        here, surface.mapToGlobal(here), QPoint(), turn, NO_BUTTON, NONE, phase, False
+    )
+    QApplication.sendEvent(surface, event)
 
 
 def press(widget, key, modifier=NONE):
