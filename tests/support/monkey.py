@@ -28,10 +28,8 @@ from tests.support.window import (
     settle,
 )
 
-KEYS = [getattr(Qt.Key, f"Key_{name}") for name in (
-    "Left", "Right", "Up", "Down", "PageUp", "PageDown", "Home", "End", "Plus", "Minus", "0", "Space",
-    "Return", "Tab", "Escape",
-)]  # fmt: skip
+KEY_NAMES = "Left Right Up Down PageUp PageDown Home End Plus Minus 0 Space Return Tab Escape"
+KEYS = [Qt.Key[f"Key_{name}"] for name in KEY_NAMES.split()]
 MODIFIERS = [NONE] * 4 + [Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier]
 TYPED = ["", "a", "5", "loss > 0.5", "((", "<b>", "mu", "1e99", "-1"]
 MOST_OPEN = 5

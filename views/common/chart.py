@@ -1,5 +1,6 @@
 """Small plots of lines, points, bars and intervals. Long series belong in the timeline."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -179,6 +180,8 @@ class _Axis(pg.AxisItem):
         set_axis_title(self, title)
 
     def tickValues(self, low: float, high: float, size: float) -> Any:
+        if self.logMode:
+            return [(1, _log_ticks(low, high, size))]
         if self._labels is None:
             return super().tickValues(low, high, size)
         low, high = sorted((low, high))
@@ -188,9 +191,21 @@ class _Axis(pg.AxisItem):
         return [(step, list(range(first, min(len(self._labels), int(high) + 1), step)))]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> Any:
+        if self.logMode:
+            return [f"{10**value:.3g}" for value in values]
         if self._labels is None:
             return super().tickStrings(values, scale, spacing)
         return [one_line(self._labels[int(value)], 28) for value in values]
+
+
+def _log_ticks(low: float, high: float, pixels: float) -> list[float]:
+    """Exponents of round numbers, as many as have room."""
+    low, high = max(low, -300), min(high, 300)
+    per_decade = pixels / max(high - low, 1e-9)
+    factors = range(1, 10) if per_decade > 400 else (1, 2, 5) if per_decade > 70 else (1,)
+    decades = range(math.floor(low), math.ceil(high) + 1, math.ceil(28 / max(per_decade, 0.01)))
+    ticks = (decade + math.log10(factor) for decade in decades for factor in factors)
+    return [tick for tick in ticks if low <= tick <= high]
 
 
 def _heights(drawing: Drawing, series: Series) -> NDArray[np.float64]:

@@ -141,6 +141,7 @@ class Heatmap(Plot):
         left, right = left + spare_width // 2, right + spare_width - spare_width // 2
         self.ci.setContentsMargins(left, top, right, bottom + spare_height)
         self.ci.layout.activate()
+        self.ci.setGeometry(self.viewport().rect().toRectF())  # the old margins may have grown it
         self.viewport().update()
 
     def restyle(self) -> None:
