@@ -59,8 +59,8 @@ def summary_columns(table: SummaryTable, labels: Sequence[str]) -> list[Column]:
 
     return [
         Column("Element", labels, is_text=True, alert=has_bad_values),
-        *figures,
         Column("Note", table.notes(), is_text=True, alert=has_bad_values),
+        *figures,
         *map(Column, UNSHOWN, unshown),
     ]
 

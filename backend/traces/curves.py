@@ -49,9 +49,9 @@ def rank_counts(draws: Floats) -> tuple[Floats, NDArray[np.intp]]:
 
 
 def autocorrelation(values: Floats, lags: int) -> Floats:
-    """Of one chain, for the lags from 0 on. NaN if it is constant."""
+    """Of one chain that varies, for the lags from 0 on."""
     with np.errstate(all="ignore"):
-        centred = values - values.mean() if values.min() < values.max() else values * 0
+        centred = values - values.mean()
         covariance = autocovariance((centred / np.abs(centred).max())[None, None])[0, : lags + 1]
         correlation: Floats = covariance / covariance[0]
     return correlation

@@ -47,7 +47,7 @@ class Reason(IntEnum):
 
 _REASONS = {
     Reason.NONE: "",
-    Reason.PENDING: "computing…",
+    Reason.PENDING: "",
     Reason.NO_DRAWS: "no draws",
     Reason.TOO_SHORT: f"too short (under {LEAST_DRAWS} draws)",
     Reason.CONSTANT: "constant",
@@ -148,8 +148,9 @@ def autocovariance(centred: Floats) -> Floats:
     parts = fft.rfft(centred, padded).view(np.float64)
     # The transform is linear, so the chains' spectra are added first and transformed back once.
     squares = np.einsum("ecf,ecf->ef", parts, parts)
-    covariance: Floats = fft.irfft(squares[:, ::2] + squares[:, 1::2], padded)[:, :length]
-    return covariance / (chains * length)
+    sums = fft.irfft(squares[:, ::2] + squares[:, 1::2], padded)
+    covariance: Floats = sums[:, :length] / (chains * length)
+    return covariance
 
 
 def effective_size(halves: Floats) -> Floats:
@@ -172,9 +173,10 @@ def effective_size(halves: Floats) -> Floats:
     even = correlation[rows, 2 * end]
     time = 2 * kept - 1 + np.where((even > 0) | (pairs[rows, end] >= 0), even, 0)
     count = chains * length
-    size = count / np.maximum(time, 1 / np.log10(count))
+    size: Floats = count / np.maximum(time, 1 / np.log10(count))
     # A series that never varies, such as the tail of a discrete variable, costs no draws.
-    return np.where(total[:, 0] < 1e-30, count, size)
+    size[total[:, 0] < 1e-30] = count
+    return size
 
 
 def _r_hat(halves: Floats) -> Floats:

@@ -7,7 +7,7 @@ from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 from runglass.backend.traces.layout import Phase
 from runglass.backend.traces.names import LOGP
-from runglass.backend.traces.variable import Variable
+from runglass.backend.traces.variable import Variable, written_rows
 
 #: How many other arrays are asked where `logp` is absent or corrupt.
 _STAND_INS = 8
@@ -108,6 +108,5 @@ class LengthCounter:
     def _real_rows(self, variable: Variable, chain: int, number: int) -> int:
         with self._problems.recording():
             rows = variable.rows(chain, number, variable.band_of(0))
-            real = [] if rows is None else np.flatnonzero(~np.isnan(rows).all(axis=1))
-            return int(real[-1]) + 1 if len(real) else 0
+            return 0 if rows is None else written_rows(rows)
         return variable.array.chunks[1] if variable.is_stored(chain, number + 1) else 0

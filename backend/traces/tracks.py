@@ -22,7 +22,10 @@ def element_tracks(shown: Shown, element: Element, progress: Progress) -> Tracks
     warmup = snapshot.warmup_series(element, progress) if shown.has_warmup else None
     tracks = [Track(snapshot.label(element), _lines(shown, draws, warmup))]
     if diverging := snapshot.layout.sampling.stat(names.DIVERGING):
-        tracks.append(_stat_track(shown, diverging, progress))
+        # One strip for all chains, whose marks are then high enough to catch the eye.
+        marks = [line.series.x for line in _stat_track(shown, diverging, progress).lines]
+        line = Line(Series.of(np.concatenate(marks)), color="bad")
+        tracks.append(Track("divergent", [line], is_lane=True))
     gaps = sum(np.count_nonzero(~np.isfinite(draws[chain])) for chain in shown.chains)
     note = f"{gaps:,} draws are not finite, or cannot be read" if gaps else ""
     return _tracks(shown, tracks, "Trace", note)

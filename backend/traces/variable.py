@@ -52,6 +52,12 @@ class Draws(NamedTuple):
         return column
 
 
+def written_rows(rows: NDArray[Any]) -> int:
+    """How many draws there are before only NaN follows."""
+    real = np.flatnonzero(~np.isnan(rows).all(axis=1))
+    return int(real[-1]) + 1 if real.size else 0
+
+
 class Variable:
     """A model's variable or a sampler's statistic. Elements are numbered in row-major order."""
 
@@ -125,7 +131,7 @@ class Variable:
         chunk = self.array.chunk(self._chunk_index(chain, number))
         if chunk is None:
             return None
-        rows = chunk[chain % self.array.chunks[0]].reshape(-1, self.size)
+        rows: NDArray[Any] = chunk[chain % self.array.chunks[0]].reshape(-1, self.size)
         return rows[: self.planned - number * self._chunk_draws, elements.start : elements.stop]
 
     def key(self, chain: int, number: int) -> str:
@@ -216,9 +222,8 @@ class Variable:
             stop = min(length, (number + 1) * step)
             if number in band.corrupt:
                 return stop
-            real = np.flatnonzero(~np.isnan(band.values[number * step : stop]).all(axis=1))
-            if real.size:
-                return number * step + int(real[-1]) + 1
+            if written := written_rows(band.values[number * step : stop]):
+                return number * step + written
         return 0
 
     def _chunks_in(self, draws: int) -> int:

@@ -77,7 +77,7 @@ def _r_hat(table: SummaryTable) -> Finding:
         return Finding("r_hat", Outcome.UNKNOWN, f"R-hat is not known: {_why_not(table)}.")
     row = int(np.nanargmax(values))
     worst = f"{values[row]:.3f}, for {table.label(row)}" if values[row] < 1e3 else "unbounded"
-    if over := np.count_nonzero(values > R_HAT_LIMIT):
+    if over := int((values > R_HAT_LIMIT).sum()):
         share = _share(over, table)
         text = (
             f"R-hat is over {R_HAT_LIMIT} for {share}: the chains disagree. The worst is {worst}."
@@ -93,7 +93,7 @@ def _ess(table: SummaryTable) -> Finding:
         return Finding("ess", Outcome.UNKNOWN, f"ESS is not known: {_why_not(table)}.")
     row = int(np.nanargmin(values))
     worst = f"The lowest is {values[row]:,.0f}, for {table.label(row)}."
-    if under := np.count_nonzero(values < table.ess_wanted):
+    if under := int((values < table.ess_wanted).sum()):
         text = f"ESS is under {ESS_PER_CHAIN} a chain for {_share(under, table)}. {worst}"
         return Finding("ess", Outcome.FAILED, text, table.element(row))
     text = f"ESS is at least {ESS_PER_CHAIN} a chain. {worst}"
@@ -108,7 +108,9 @@ def _bad_values(table: SummaryTable) -> list[Finding]:
     ):
         if (rows := np.flatnonzero(table.reasons == reason)).size:
             first = int(rows[0])
-            text = f"{fault} leave {_share(rows.size, table)} unchecked, as {table.label(first)}."
+            text = (
+                f"{fault} leave {_share(rows.size, table)} unchecked, first {table.label(first)}."
+            )
             found.append(Finding("values", Outcome.FAILED, text, table.element(first)))
     return found
 

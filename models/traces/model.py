@@ -21,6 +21,9 @@ class Selection:
     partner: Element | None = None
     chain: int | None = None
     warmup: bool = True
+    #: Whether the pair plot takes logarithms, and the forest plot keeps the chains apart.
+    log: bool = False
+    by_chain: bool = True
 
 
 class TraceModel(QObject):

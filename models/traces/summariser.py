@@ -120,7 +120,8 @@ def _fill(
 
 
 def _worst(table: SummaryTable) -> list[Element]:
-    severity, worst = table.severity(), []
+    severity = table.severity()
+    worst: list[Element] = []
     # Bad values fail worst of all, but leave nothing to plot.
     severity[np.isinf(severity) & np.isnan(table.column("mean"))] = np.nan
     while len(worst) < 2 and not np.isnan(severity).all():

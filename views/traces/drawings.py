@@ -7,7 +7,7 @@ from runglass.backend.progress import Progress
 from runglass.backend.traces import curves
 from runglass.backend.traces.diagnostics import Reason
 from runglass.backend.traces.shown import Shown
-from runglass.backend.traces.snapshot import Element, Used
+from runglass.backend.traces.snapshot import Element, Used, name_chains
 from runglass.views.common.chart import Drawing, Rule, Series
 
 _MOST_LAGS = 100
@@ -24,16 +24,16 @@ def density(shown: Shown, element: Element, progress: Progress) -> Drawing:
                 for chain, each in draws.items()
             ]
             return Drawing(series, label, "share of draws", "Distribution", shown.note)
-    series, stuck = [], []
+    series, stuck = [], {}
     for chain, each in draws.items():
         if curve := curves.density(each):
             series.append(Series(*curve, f"chain {chain}", chain))
         else:
-            stuck.append(Rule(x=float(each[0]), color=chain))
+            stuck[chain] = Rule(x=float(each[0]), color=chain)
     if not series:
         raise RequestError("", f"{label}: {Reason.CONSTANT.text}")
-    note = notes(shown.note, "dashed: a chain that never moved" if stuck else "")
-    return Drawing(series, label, "density", "Density", note, stuck)
+    note = notes(shown.note, f"dashed: {name_chains(list(stuck))} never moved" if stuck else "")
+    return Drawing(series, label, "density", "Density", note, list(stuck.values()))
 
 
 def ranks(shown: Shown, element: Element, progress: Progress) -> Drawing:
@@ -54,13 +54,16 @@ def ranks(shown: Shown, element: Element, progress: Progress) -> Drawing:
 def autocorrelation(shown: Shown, element: Element, progress: Progress) -> Drawing:
     used, draws = shown.common_draws(element, progress)
     lags = np.arange(min(_MOST_LAGS, used.draws // 2) + 1)
+    chains = {c: each for c, each in zip(used.chains, draws, strict=True) if c in shown.chains}
+    stuck = [chain for chain, each in chains.items() if each.min() == each.max()]
     series = [
         Series(lags, curves.autocorrelation(each, len(lags) - 1), f"chain {chain}", chain)
-        for chain, each in zip(used.chains, draws, strict=True)
-        if chain in shown.chains
+        for chain, each in chains.items()
+        if chain not in stuck
     ]
-    title = f"Autocorrelation of {shown.snapshot.label(element)}"
-    return Drawing(series, "lag (draws)", "correlation", title, _basis(shown, used), [Rule(y=0)])
+    note = notes(_basis(shown, used), f"{name_chains(stuck)} never moved" if stuck else "")
+    x_title = f"lag, in draws of {shown.snapshot.label(element)}"
+    return Drawing(series, x_title, "correlation", "Autocorrelation", note, [Rule(y=0)])
 
 
 def notes(*parts: str) -> str:

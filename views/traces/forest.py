@@ -32,7 +32,7 @@ class ForestView(LiveView):
         self._numbers = range(0)
         self._picker = ElementPicker("Vector", lambda e: model.select(element=e), _is_vector)
         self._chains = ChainControls(model)
-        self.by_chain = check("By chain", lambda _: self.reload(), checked=True)
+        self.by_chain = check("By chain", lambda on: model.select(by_chain=on), checked=True)
         self._previous = button("Previous", lambda: self._go_to(self._numbers.start - _PAGE))
         self._next = button("Next", lambda: self._go_to(self._numbers.stop))
         self.chart = Chart("Forest")
@@ -55,13 +55,14 @@ class ForestView(LiveView):
         self._element, self._numbers = element, numbers
         self._picker.show_element(snapshot, element)
         self._chains.follow(shown)
+        self.by_chain.setChecked(self.model.selection.by_chain)
         for control, has_more in ((self._previous, first > 0), (self._next, numbers.stop < size)):
             control.setVisible(size > _PAGE)
             control.setEnabled(has_more)
         if element is None:
             self.chart.clear("A forest plot needs a variable with several elements. There is none.")
             return
-        variable, by_chain = vectors[element.variable], self.by_chain.isChecked()
+        variable, by_chain = vectors[element.variable], self.model.selection.by_chain
         self.chart.load(partial(forest, shown, variable, numbers, self._hdi, by_chain))
 
     def _follow_hdi(self) -> None:

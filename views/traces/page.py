@@ -26,6 +26,8 @@ from runglass.views.traces.pairs import PairsView
 from runglass.views.traces.sampler import SamplerView
 from runglass.views.traces.summary import SummaryView
 
+_SWITCHES = ("warmup", "log", "by_chain")
+
 
 class TracePage(Page):
     source: Trace
@@ -36,7 +38,7 @@ class TracePage(Page):
         tip = "Read new draws as the sampler writes them"
         self._follow = check("Follow", model.reader.set_following, tip=tip)
         corner = row(self._follow)
-        corner.setContentsMargins(0, 0, 10, 0)
+        corner.setContentsMargins(0, 0, 10, 8)
         self.tabs.setCornerWidget(corner)
         self._follow.setVisible(source.tree.on_disk)
         self.add_view("Overview", self._build_overview)
@@ -63,7 +65,7 @@ class TracePage(Page):
             "element": selection.element and list(selection.element),
             "partner": selection.partner and list(selection.partner),
             "chain": selection.chain,
-            "warmup": selection.warmup,
+            **{key: getattr(selection, key) for key in _SWITCHES},
             "hdi": self.model.summariser.hdi,
             "follow": self.model.reader.following,
         }
@@ -74,8 +76,7 @@ class TracePage(Page):
             model.summariser.set_hdi(hdi)
         if (following := value_in(selection, "follow", bool)) is not None:
             model.reader.set_following(following)
-        if (warmup := value_in(selection, "warmup", bool)) is not None:
-            model.select(warmup=warmup)
+        model.select(**{k: selection[k] for k in _SWITCHES if type(selection.get(k)) is bool})
         if "chain" in selection:
             model.select(chain=value_in(selection, "chain", int))
         for key in ("partner", "element"):

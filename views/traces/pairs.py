@@ -10,6 +10,7 @@ from runglass.backend.traces.health import divergent_draws
 from runglass.backend.traces.shown import Shown
 from runglass.backend.traces.snapshot import Element
 from runglass.backend.traces.variable import Floats
+from runglass.backend.units import format_count
 from runglass.models.traces.model import TraceModel
 from runglass.views.common.chart import Chart, Drawing, Series
 from runglass.views.common.controls import check
@@ -31,7 +32,7 @@ class PairsView(LiveView):
         self._y = ElementPicker("Y", lambda element: model.select(partner=element))
         self._chains = ChainControls(model)
         tip = "Plot the logarithm of an element that is always positive, which opens up a funnel."
-        self.log = check("Log", lambda _: self.reload(), tip=tip)
+        self.log = check("Log", lambda log: model.select(log=log), tip=tip)
         self.chart = Chart("Pairs")
         bar = toolbar(
             captioned("X", self._x), captioned("Y", self._y), self._chains.chain, self.log
@@ -39,7 +40,8 @@ class PairsView(LiveView):
         column(bar, self.chart, grow=self.chart, into=self)
 
     def load(self, shown: Shown) -> None:
-        x, y, log = self.model.element, self.model.partner, self.log.isChecked()
+        x, y, log = self.model.element, self.model.partner, self.model.selection.log
+        self.log.setChecked(log)
         self._x.show_element(shown.snapshot, x)
         self._y.show_element(shown.snapshot, y)
         self._chains.follow(shown)
@@ -59,8 +61,8 @@ def pairs(shown: Shown, x: Element, y: Element, log: bool, progress: Progress) -
     parts = []
     for chain in range(snapshot.chains) if shown.chain is None else shown.chains:
         length = min(len(xs[chain]), len(ys[chain]))
-        marked = np.isin(np.arange(length), divergent[chain])
-        parts.append(np.column_stack([xs[chain][:length], ys[chain][:length], marked]))
+        flags = np.isin(np.arange(length), divergent[chain])
+        parts.append(np.column_stack([xs[chain][:length], ys[chain][:length], flags]))
     points = np.concatenate(parts)
     points = points[np.isfinite(points).all(axis=1)]
     if not len(points):
@@ -74,7 +76,9 @@ def pairs(shown: Shown, x: Element, y: Element, log: bool, progress: Progress) -
     series = [Series(plain[:, 0], plain[:, 1], "draws", 0, "points", 4, opacity=0.35)]
     if len(marked):
         series.append(Series(marked[:, 0], marked[:, 1], "divergent", "bad", "points", 7))
-    return Drawing(series, titles[0], titles[1], "Pairs", notes(plain_note, marked_note))
+    count = int(points[:, 2].sum())
+    note = notes(format_count(count, "divergence") if count else "", plain_note, marked_note)
+    return Drawing(series, titles[0], titles[1], "Pairs", note)
 
 
 def _thinned(points: Floats, what: str) -> tuple[Floats, str]:

@@ -18,8 +18,9 @@ from runglass.views.common.table import Table
 from runglass.views.traces.live import LiveView
 from runglass.views.traces.trace_plot import TracePlot
 
-#: The element, its figures and its note.
+#: The element, its note and its figures.
 _SHOWN = len(COLUMNS) + 2
+_NOTE, _R_HAT = 1, 2
 
 
 class SummaryView(LiveView):
@@ -75,6 +76,7 @@ class SummaryView(LiveView):
             self._summary = summariser.latest
             self.table.empty_text = "No element matches" if self._summary.labels else "No variables"
             self.table.set_columns(self._summary.columns)
+            self._size_notes()
 
     def _show_selection(self) -> None:
         summary, element = self._summary, self.model.selection.element
@@ -90,10 +92,21 @@ class SummaryView(LiveView):
         columns, advance = self.table.rows.columns, self.fontMetrics().horizontalAdvance
         for place, each in enumerate(columns):
             self.table.setColumnHidden(place, place >= _SHOWN)
-            if 0 < place < _SHOWN and not each.is_text:
-                widest = "0.000" if place == 1 else "-0.00000"
+            if _R_HAT <= place < _SHOWN:
+                widest = "0.000" if place == _R_HAT else "-0.00000"
                 self.table.setColumnWidth(place, max(advance(each.title), advance(widest)) + 14)
+        self._size_notes()
         self._show_selection()
+
+    def _size_notes(self) -> None:
+        """Notes stand beside the name, where they are seen, and take no room if there are none."""
+        notes = set(self._summary.columns[_NOTE].values) if self._summary else ()
+        longest = max(notes, key=len, default="")
+        self.table.setColumnHidden(_NOTE, not longest)
+        if longest:
+            self.table.setColumnWidth(
+                _NOTE, self.fontMetrics().horizontalAdvance(longest[:30]) + 16
+            )
 
 
 def summary_status(summariser: Summariser) -> str:
