@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from runglass.backend.columns import natural_key
 from runglass.backend.errors import DamagedError, RunglassError
 from runglass.backend.files import Tree
 from runglass.backend.problems import Problems
 from runglass.backend.weights.file import WeightsFile
 from runglass.backend.weights.header import TensorInfo, read_header
-from runglass.backend.weights.names import natural_key
 
 #: The index file's name, and the file that it gives for each tensor.
 Index = tuple[str, dict[str, str]]

@@ -91,7 +91,7 @@ def badness(difference: Difference) -> float:
 
 def difference_matrix(
     original: Weights, other: Weights, name: str, progress: Progress
-) -> NDArray[np.floating[Any]]:
+) -> NDArray[Any]:
     """`other − original`, as rows and columns."""
     before, after = _load_pair(original, other, name, progress)
     dtype = np.float64 if max(before.itemsize, after.itemsize) > 4 else np.float32

@@ -55,8 +55,8 @@ class Coefficients:
         shape = self.layout.height, self.layout.width
         return transform(shape, self._scatter, progress, inverse=True)
 
-    def matrix(self, progress: Progress) -> Matrix:
-        """The coefficients in their places, with NaN for those that were not retained."""
+    def matrix(self, progress: Progress) -> tuple[Matrix, NDArray[np.bool_]]:
+        """The coefficients in their places, and where one was dropped."""
         matrix = np.empty((self.layout.height, self.layout.width), np.float32)
 
         def fill(rows: slice) -> None:
@@ -64,7 +64,7 @@ class Coefficients:
             self._scatter(rows, matrix[rows])
 
         for_each_run(fill, runs_of(*matrix.shape), progress)
-        return matrix
+        return matrix, np.isnan(matrix)
 
     def _scatter(self, rows: slice, block: Matrix) -> None:
         first, places = self._bitmap.set_within(rows.start * self.layout.width, block.size)

@@ -60,9 +60,10 @@ def loaded_type(dtype: str) -> np.dtype[Any]:
 
 def from_stored(stored: NDArray[Any], dtype: str) -> NDArray[Any]:
     if dtype == "BF16":
-        return np.left_shift(stored, 16, dtype=np.uint32).view(np.float32)
+        shifted: NDArray[np.uint32] = np.left_shift(stored, 16, dtype=np.uint32)
+        return shifted.view(np.float32)
     if dtype == "BOOL":
-        return np.not_equal(stored.view(np.uint8), 0)
+        return stored.view(np.uint8).astype(bool)  # any byte but zero is true
     return _fp8_values(dtype).take(stored) if dtype in _FP8 else stored
 
 

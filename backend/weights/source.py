@@ -49,7 +49,8 @@ class Weights(Source):
         self.compressed = any(tensor.compressed for tensor in self.tensors.values())
         #: Whether a tensor is known to be unreadable or absent. An incomplete one is neither.
         self.damaged = bool(self._catalogue.gaps) or any(t.fault for t in self.tensors.values())
-        names = [*self._catalogue.files, *([index[0]] if index else [])]
+        self.files = list(self._catalogue.files)
+        names = [*self.files, *([index[0]] if index else [])]
         #: What no output may replace.
         self.input_paths = (
             [tree.archive.path] if isinstance(tree, ZipTree) else [tree.path / n for n in names]
@@ -128,6 +129,15 @@ class Weights(Source):
             self.damaged = True
             raise
 
+    def troubles(self) -> dict[str, str]:
+        """The first of the `problems` of each tensor that has any."""
+        found = {name: tensor.fault for name, tensor in self.tensors.items() if tensor.fault}
+        prefixes = [file.label_of("") for file in self._catalogue.files.values()]
+        for where, cause in self.problems:
+            for prefix in filter(where.startswith, prefixes):
+                found.setdefault(where.removeprefix(prefix), cause)
+        return found
+
     def require_whole(self) -> None:
         """Refuse at once to convert a model whose headers show that the result would lack parts."""
         for gap in self._catalogue.gaps:
@@ -152,7 +162,7 @@ class Weights(Source):
         retentions = self.retentions(progress)
         tensors = self.tensors.values()
         return {
-            "files": list(self._catalogue.files),
+            "files": self.files,
             "tensor_count": len(tensors),
             "compressed_count": sum(tensor.compressed for tensor in tensors),
             "dtypes": sorted({tensor.dtype for tensor in tensors}),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend import limits
 from runglass.backend.progress import Progress
 from runglass.backend.weights.blocks import map_runs, runs_of
 
@@ -34,6 +35,8 @@ class Statistics:
 
 def statistics_of(matrix: NDArray[Any], progress: Progress) -> Statistics | None:
     """None if there is no finite value."""
+    # Blocks are whole rows, of which several are held in float64.
+    limits.require_memory("", 64 * matrix.shape[1] if matrix.size else 0)
     runs = runs_of(*matrix.shape) if matrix.size else []
     ranges = np.array(list(map_runs(lambda rows: _range_of(matrix[rows]), runs, progress)))
     if not runs or ranges[:, 0].min() == math.inf:
@@ -67,7 +70,7 @@ def statistics_of(matrix: NDArray[Any], progress: Progress) -> Statistics | None
             norm=math.sqrt(columns.sum()) * scale,
             zeros=zeros,
             not_finite=matrix.size - int(sizes.sum()),
-            bin_edges=edges * scale,
+            bin_edges=np.nan_to_num(edges * scale),
             bin_counts=counts,
             row_norms=np.sqrt(np.concatenate(rows)) * scale,
             column_norms=np.sqrt(columns) * scale,

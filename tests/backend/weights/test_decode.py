@@ -69,9 +69,9 @@ def test_any_layout_decodes_from_its_first_fragments(
 def test_the_coefficient_map_tells_dropped_from_retained(tmp_path):
     fragments, held = fragments_of(noise(*SHAPE), 40)
     with opened(tmp_path, hct(SHAPE, stream_of(fragments))).reading("w") as reader:
-        found = reader.coefficients(Progress(), 2).matrix(Progress())
+        found, dropped = reader.coefficients(Progress(), 2).matrix(Progress())
     np.testing.assert_array_equal(np.nan_to_num(found), held[:2].sum(axis=0))
-    np.testing.assert_array_equal(np.isnan(found), held.sum(axis=0) == 0)
+    np.testing.assert_array_equal(dropped, held.sum(axis=0) == 0)
 
 
 @pytest.mark.parametrize("finder", ["load", "retention"])

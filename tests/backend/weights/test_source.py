@@ -8,7 +8,6 @@ import pytest
 from runglass.backend.errors import DamagedError, RequestError
 from runglass.backend.progress import Progress
 from runglass.backend.weights import open_weights
-from runglass.backend.weights.names import layer_and_module
 from tests.backend.weights.files import K_PROJ, V_PROJ
 
 
@@ -63,15 +62,3 @@ def test_a_file_that_shrinks_or_vanishes_gives_an_error(original, compressed, mi
 def test_an_unknown_name_is_refused(compressed):
     with pytest.raises(RequestError, match="no tensor named 'nope'"):
         open_weights(compressed).load("nope")
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("model.layers.12.mlp.experts.3.w", (12, "model.layers.*.mlp.experts.3.w")),
-        ("0.weight", (0, "*.weight")),
-        ("conv1.weight", None),
-    ],
-)
-def test_the_first_number_in_a_name_is_the_layer(name, expected):
-    assert layer_and_module(name) == expected

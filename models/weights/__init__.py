@@ -1,0 +1,1 @@
+"""The item model and the selection behind the views of model weights."""

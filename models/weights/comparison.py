@@ -1,0 +1,77 @@
+"""The comparison of an open model with another file, which runs as a job."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from PySide6.QtCore import QObject, Signal
+
+from runglass.backend.errors import CancelledError, RunglassError
+from runglass.backend.progress import Progress
+from runglass.backend.weights import Comparison, Weights, compare, open_weights
+from runglass.backend.weights.comparison import original_first
+from runglass.models.jobs import Job, Jobs
+
+
+class Compared(NamedTuple):
+    original: Weights
+    other: Weights
+    comparison: Comparison
+
+
+class ComparisonModel(QObject):
+    #: A comparison began, ended or failed.
+    changed = Signal()
+
+    def __init__(self, weights: Weights, jobs: Jobs, parent: QObject) -> None:
+        super().__init__(parent)
+        #: The file that the open model is, or is being, compared with.
+        self.path: Path | None = None
+        self.result: Compared | None = None
+        self.failure = ""
+        #: A comparison that a workspace brings back leaves the selection as it was saved.
+        self.restoring = False
+        self._weights, self._jobs = weights, jobs
+        self._job: Job | None = None
+        self._opened = opened = ExitStack()
+        self.destroyed.connect(lambda: opened.close())
+
+    def start(self, path: Path, *, restoring: bool = False) -> None:
+        """It replaces the comparison before it, finished or not."""
+        if self._job:
+            self._job.cancel()
+        self.path, self.result, self.failure = path, None, ""
+        self.restoring, weights = restoring, self._weights
+        self._job = job = self._jobs.start(
+            self,
+            f"Compare {weights.title} with {path.name}",
+            lambda progress: _compare(weights, path, progress),
+            self._take,
+            failed=lambda error: self._fail(error) if job is self._job else None,
+            quiet=True,
+        )
+        self.changed.emit()
+
+    def _take(self, result: Compared) -> None:
+        self._opened.close()
+        self._opened.enter_context(
+            result.other if result.original is self._weights else result.original
+        )
+        self.result, self._job = result, None
+        self.changed.emit()
+
+    def _fail(self, error: RunglassError) -> None:
+        cancelled = isinstance(error, CancelledError)
+        self.path, self._job, self.failure = None, None, "" if cancelled else str(error)
+        self.changed.emit()
+
+
+def _compare(weights: Weights, path: Path, progress: Progress) -> Compared:
+    with ExitStack() as until_done:
+        second = until_done.enter_context(open_weights(path))
+        original, other = original_first(second, weights)
+        comparison = compare(original, other, progress=progress)
+        until_done.pop_all()
+    for problem in second.problems:
+        weights.problems.add(*problem)
+    return Compared(original, other, comparison)

@@ -1,0 +1,3 @@
+from tests.backend.weights.conftest import compressed, decoded, original, sample_paths
+
+__all__ = ["compressed", "decoded", "original", "sample_paths"]

@@ -1,0 +1,81 @@
+"""What an HCT tensor stores: the map of its retained coefficients, and its fragments."""
+
+from collections.abc import Sequence
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from runglass.backend.columns import Column
+from runglass.backend.matrix import Axis, DenseMatrix, Picture
+from runglass.backend.progress import Progress
+from runglass.backend.units import format_bytes, format_count
+from runglass.backend.weights import FragmentInfo, Weights
+from runglass.models.weights.selection import TensorSelection
+from runglass.views.common.heatmap import Heatmap
+from runglass.views.common.layouts import column, split
+from runglass.views.common.table import Table
+
+
+class CoefficientsPanel(QWidget):
+    def __init__(self, selection: TensorSelection) -> None:
+        super().__init__()
+        self.heatmap = Heatmap("Retained coefficients")
+        self.table = Table("Fragments", "No fragment can be read.")
+        self._selection = selection
+        self._shown: tuple[str, int | None] | None = None
+        column(body := split((self.heatmap, 5), (self.table, 3)), grow=body, into=self)
+        selection.chosen.connect(self.heatmap.reset_zoom)
+        selection.values_changed.connect(self._show_map)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show_map()
+
+    def show_fragments(self, fragments: Sequence[FragmentInfo]) -> None:
+        def tip(row: int) -> str:
+            checksum = fragments[row].checksum
+            return "" if checksum is None else f"Stored XXH3-64: {checksum:016x}"
+
+        self.table.set_columns(
+            [
+                Column("#", [fragment.number for fragment in fragments], help="The fragment"),
+                Column("Values", [fragment.values for fragment in fragments]),
+                Column("Bytes", [fragment.nbytes for fragment in fragments], format_bytes),
+                Column(
+                    "Checksum",
+                    [fragment.status.removesuffix(" checksum") for fragment in fragments],
+                    is_text=True,
+                    tip=tip,
+                    alert=lambda row: fragments[row].status != "ok",
+                ),
+            ]
+        )
+
+    def _show_map(self) -> None:
+        selection = self._selection
+        weights, tensor, first = selection.weights, selection.tensor, selection.fragments
+        if (
+            self.isVisible()
+            and tensor
+            and tensor.compressed
+            and self._shown != (tensor.name, first)
+        ):
+            self._shown = tensor.name, first
+            self.heatmap.load(lambda progress: _picture(weights, tensor.name, first, progress))
+
+
+def _picture(weights: Weights, name: str, first: int | None, progress: Progress) -> Picture:
+    with weights.reading(name) as reader:
+        coefficients = reader.coefficients(progress, first)
+        values, dropped = coefficients.matrix(progress)
+    layout = coefficients.layout
+    notes = [
+        f"layout V{layout.version}",
+        f"{layout.retained:,} of {values.size:,} retained",
+        "blank where dropped",
+    ]
+    if lacking := layout.retained - coefficients.present:
+        reason = "lacking" if first is None else f"past {format_count(first, 'fragment')}"
+        notes.append(f"{lacking:,} {reason} count as zero")
+    axes = Axis("row frequency"), Axis("column frequency")
+    matrix = DenseMatrix(values, dropped)
+    return Picture(matrix, *axes, "DCT coefficient", name, "\n".join(notes), signed=True)

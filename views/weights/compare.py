@@ -1,0 +1,182 @@
+"""The Compare view: what each tensor lost against the original, worst first."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from runglass.backend.columns import Column
+from runglass.backend.units import format_count, format_number
+from runglass.backend.weights import Comparison, Weights
+from runglass.backend.weights.comparison import difference_matrix
+from runglass.models.items import shortened, tooltip
+from runglass.models.weights.comparison import Compared, ComparisonModel
+from runglass.models.weights.selection import TensorSelection
+from runglass.views.common.controls import button, label, literal, placeholder, search_box
+from runglass.views.common.dialogs import ask_folder, ask_open_path
+from runglass.views.common.heatmap import Heatmap
+from runglass.views.common.host import Host
+from runglass.views.common.layouts import column, split, toolbar
+from runglass.views.common.notice import Notice
+from runglass.views.common.table import Table
+from runglass.views.weights.values import signed_picture
+
+_INVITATION = "Choose the original, or any other weights, to see how far each tensor is from it."
+_MOST_OFFERED = 3
+
+
+def ask_for_original(parent: QWidget) -> Path | None:
+    kinds = "Weights (*.safetensors *.safetensors.index.json);;All files (*)"
+    return ask_open_path(parent, "Compare with", kinds)
+
+
+class CompareView(QWidget):
+    def __init__(self, selection: TensorSelection, model: ComparisonModel, host: Host) -> None:
+        super().__init__()
+        self._selection, self._model, self._host = selection, model, host
+        self._names: list[str] = []
+        self._shown: str | None = None
+        self.table = Table("Differences", "No tensor matches the filter.")
+        self.heatmap = Heatmap("Difference")
+        self.summary = Notice()
+        self._filter = search_box("Filter the comparison", self.table.set_filter)
+        self._offers = [
+            button("", functools.partial(self._take_offer, n)) for n in range(_MOST_OFFERED)
+        ]
+        self._offered: list[Path] = []
+        bar = toolbar(
+            label("Compare with", "muted"),
+            *self._offers,
+            button("File…", lambda: self._start(ask_for_original(self))),
+            button("Model folder…", lambda: self._start(ask_folder(self, "Compare with"))),
+            self._filter,
+            grow=self._filter,
+        )
+        self._empty = placeholder()
+        self._body = QStackedWidget()
+        self._body.addWidget(self._empty)
+        self._body.addWidget(split((self.table, 2), (self.heatmap, 3), vertical=True))
+        column(bar, self.summary, self._body, grow=self._body, into=self)
+        self.table.chosen.connect(lambda item: self._choose(self._names[item]))
+        model.changed.connect(self._show_result)
+        self._show_result()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        """Offers the other weights that are open, and catches up with the selection."""
+        own = self._selection.weights
+        others = [s for s in self._host.sources() if isinstance(s, Weights) and s is not own]
+        self._offered = [source.path for source in others[-_MOST_OFFERED:]]
+        for number, offer in enumerate(self._offers):
+            offer.setVisible(number < len(self._offered))
+        for offer, path in zip(self._offers, self._offered, strict=False):
+            offer.setText(literal(shortened(path.name, 28)))
+            offer.setAccessibleName(f"Compare with {path.name}")
+            offer.setToolTip(tooltip(str(path)))
+        if (selected := self._selection.name or "") in self._names:
+            self._show_difference(selected)
+
+    def _take_offer(self, number: int) -> None:
+        self._start(self._offered[number])
+
+    def _start(self, path: Path | None) -> None:
+        if path:
+            self._model.start(path)
+
+    def _show_result(self) -> None:
+        model, result = self._model, self._model.result
+        self._body.setCurrentIndex(1 if result else 0)
+        self._filter.setVisible(result is not None)
+        self._names, self._shown = [], None
+        self.heatmap.clear()
+        if result is None:
+            self.summary.say(model.failure, "bad")
+            self._empty.setText(f"Comparing with {model.path.name}…" if model.path else _INVITATION)
+            return
+        notes = _notes(result.comparison)
+        self._names = [*result.comparison.tensors, *notes]
+        self.summary.say(_summary(result), "warning" if notes else "")
+        self.table.set_columns(_columns(result.comparison, self._names, notes))
+        if self._names:
+            selected = self._selection.name or ""
+            self._choose(
+                selected if model.restoring and selected in self._names else self._names[0]
+            )
+
+    def _choose(self, name: str) -> None:
+        if name in self._selection.weights.tensors:
+            self._selection.choose(name)
+        self._show_difference(name)
+
+    def _show_difference(self, name: str) -> None:
+        if self._model.result is None or name == self._shown:
+            return
+        original, other, comparison = self._model.result
+        self._shown = name
+        self.table.select_item(self._names.index(name))
+        self.heatmap.reset_zoom()
+        if name not in comparison.tensors:
+            self.heatmap.clear(f"{name}: {_notes(comparison)[name]}")
+            return
+        note = f"{other.title} − {original.title}"
+        self.heatmap.load(
+            lambda p: signed_picture(
+                difference_matrix(original, other, name, p), "difference", name, note
+            )
+        )
+
+
+def _notes(comparison: Comparison) -> dict[str, str]:
+    """Why each of the tensors without figures has none."""
+    return {
+        **comparison.not_compared,
+        **dict.fromkeys(comparison.missing, "missing: only in the original"),
+        **dict.fromkeys(comparison.extra, "extra: not in the original"),
+    }
+
+
+def _summary(result: Compared) -> str:
+    comparison, total = result.comparison, result.comparison.total
+    parts = [f"{result.other.title} against the original {result.original.title}."]
+    if total:
+        figures = (
+            f"cosine {total.cosine:.4f}, relative error {format_number(total.relative_error, 3)}"
+        )
+        count = format_count(len(comparison.tensors), "tensor")
+        parts.append(f"Over {count}: {figures}, true ratio {total.ratio:.2f}×.")
+    left_out = {
+        "missing": comparison.missing,
+        "extra": comparison.extra,
+        "not comparable": comparison.not_compared,
+    }
+    if counts := [f"{len(names):,} {kind}" for kind, names in left_out.items() if names]:
+        parts.append(f"Listed last: {', '.join(counts)}.")
+    return " ".join(parts)
+
+
+def _columns(comparison: Comparison, names: list[str], notes: dict[str, str]) -> list[Column]:
+    def figures(field: str) -> list[float | None]:
+        found = [getattr(difference, field) for difference in comparison.tensors.values()]
+        return found + [None] * len(notes)
+
+    def fixed(pattern: str) -> Callable[[float | None], str]:
+        return lambda value: "–" if value is None else pattern.format(value)
+
+    columns = [
+        Column("Tensor", names, is_text=True, alert=lambda row: names[row] in notes),
+        Column("Cosine", figures("cosine"), fixed("{:.6f}")),
+        Column(
+            "Relative error",
+            figures("relative_error"),
+            format_number,
+            help="‖other − original‖ / ‖original‖",
+        ),
+        Column("Max error", figures("max_error"), format_number),
+        Column(
+            "True ratio", figures("ratio"), fixed("{:.2f}×"), help="Against the original's bytes"
+        ),
+    ]
+    if notes:
+        columns.append(Column("Note", [notes.get(name, "") for name in names], is_text=True))
+    return columns

@@ -1,0 +1,83 @@
+"""The selected tensor: its values, and what compression did or would do to it."""
+
+from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QDoubleSpinBox, QStackedWidget, QTabBar, QWidget
+
+from runglass.backend.shading import CURVES
+from runglass.backend.weights import FragmentInfo
+from runglass.models.reader import Reader
+from runglass.models.weights.selection import TensorSelection
+from runglass.views.common.controls import choice, label, slider
+from runglass.views.common.layouts import captioned, column, row
+from runglass.views.weights.coefficients import CoefficientsPanel
+from runglass.views.weights.quality import QualityPanel
+from runglass.views.weights.values import ValuesPanel
+
+
+class Details(QWidget):
+    def __init__(self, selection: TensorSelection, retention: QDoubleSpinBox) -> None:
+        super().__init__()
+        self._selection = selection
+        self._reader = Reader(self)
+        self.values = ValuesPanel(selection)
+        self.coefficients = CoefficientsPanel(selection)
+        self.quality = QualityPanel(selection, retention)
+        self._panels = QStackedWidget()
+        for panel in (self.values, self.coefficients, self.quality):
+            self._panels.addWidget(panel)
+        self.tabs = QTabBar(expanding=False, usesScrollButtons=False)
+        self.tabs.setAccessibleName("What to show of the tensor")
+        self.tabs.addTab("Values")
+        self.tabs.addTab("Quality")
+        self.tabs.currentChanged.connect(self._show_panel)
+        self.scale = choice("Colour scale", CURVES, self._set_curve)
+        self._scale_row = captioned("Scale", self.scale)
+        self.slider = slider("Fragments to decode", 1, 1, self._slide)
+        self.slider.setPageStep(1)
+        self.slider.setMaximumWidth(160)
+        self._count = label()
+        self._count.setMinimumWidth(self.fontMetrics().horizontalAdvance("16 of 16") + 12)
+        self._slider_row = row(label("Fragments", "muted"), self.slider, self._count)
+        gap = QWidget()
+        bar = row(self.tabs, gap, self._slider_row, self._scale_row, grow=gap)
+        bar.setContentsMargins(0, 2, 10, 0)
+        column(bar, self._panels, grow=self._panels, into=self)
+        selection.chosen.connect(self._follow_selection)
+        self._show_panel()
+
+    @property
+    def _compressed(self) -> bool:
+        return bool(self._selection.tensor and self._selection.tensor.compressed)
+
+    def _follow_selection(self) -> None:
+        self.tabs.setTabText(1, "Coefficients" if self._compressed else "Quality")
+        self._show_panel()
+        self._show_fragments([])
+        weights, name = self._selection.weights, self._selection.name
+        if name is not None and self._compressed:
+            self._reader.request(lambda p: weights.fragments(name, p), self._show_fragments)
+        else:
+            self._reader.cancel()
+
+    def _show_panel(self) -> None:
+        second = self.coefficients if self._compressed else self.quality
+        self._panels.setCurrentWidget(second if self.tabs.currentIndex() else self.values)
+        self._slider_row.setVisible(self._compressed)
+        self._scale_row.setVisible(self._panels.currentWidget() is not self.quality)
+
+    def _show_fragments(self, fragments: list[FragmentInfo]) -> None:
+        self.coefficients.show_fragments(fragments)
+        count = fragments[-1].number + 1 if fragments else 1
+        with QSignalBlocker(self.slider):
+            self.slider.setMaximum(count)
+            self.slider.setValue(min(self._selection.fragments or count, count))
+        self.slider.setEnabled(count > 1)
+        self._count.setText(f"{self.slider.value()} of {count}" if fragments else "")
+
+    def _slide(self, first: int) -> None:
+        self._count.setText(f"{first} of {self.slider.maximum()}")
+        self._selection.use_fragments(first if first < self.slider.maximum() else None)
+
+    def _set_curve(self, curve: str) -> None:
+        self.values.heatmap.set_curve(curve)
+        self.coefficients.heatmap.set_curve(curve)

@@ -1,0 +1,147 @@
+"""The tree of tensors."""
+
+import functools
+from dataclasses import replace
+
+from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
+from PySide6.QtGui import QContextMenuEvent, QGuiApplication, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QHeaderView, QMenu, QTreeView
+
+from runglass.backend.weights.outline import Arrangement, Branch, outline_of
+from runglass.models.reader import Reader
+from runglass.models.weights.selection import TensorSelection
+from runglass.models.weights.tree import COLUMNS, Layout, TensorTreeModel
+from runglass.views.common.caption import paint_message
+from runglass.views.common.table import AlertDelegate
+from runglass.views.common.theme import appearance
+
+#: With no more tensors than this, every group is open.
+_OPEN_UP_TO = 100
+_WIDEST = ("", "49152 × 16384", "F8_E4M3", "888,888,888,888", "88.8 MB", "888.8×", "Retention")
+
+
+class TensorTree(QTreeView):
+    #: The rows, or the retentions that they show, have changed.
+    arranged = Signal()
+
+    def __init__(self, selection: TensorSelection) -> None:
+        super().__init__(uniformRowHeights=True, indentation=14)
+        self.setAlternatingRowColors(True)
+        self.setAccessibleName("Tensors")
+        self.arrangement = Arrangement()
+        self.retentions: dict[str, float] = {}
+        self.rows = TensorTreeModel(self)
+        self._selection, self._weights = selection, selection.weights
+        self._open_groups: set[str] = set()
+        self._problems_seen = self._weights.problems.revision
+        self._arranger = Reader(self)
+        self.setModel(self.rows)
+        self.setItemDelegate(AlertDelegate(self))
+        self._set_up_header()
+        self.selectionModel().currentRowChanged.connect(self._choose)
+        self.expanded.connect(lambda index: self._open_groups.add(self._path_at(index)))
+        self.collapsed.connect(lambda index: self._open_groups.discard(self._path_at(index)))
+        selection.chosen.connect(self._reveal_selection)
+        # Any worker may find a problem, which then marks its tensor.
+        watch = QTimer(self, interval=300)
+        watch.timeout.connect(self._follow_problems)
+        watch.start()
+        self.arrange(self.arrangement)
+        Reader(self).request(self._weights.retentions, self._take_retentions)
+
+    def arrange(self, arrangement: Arrangement) -> None:
+        self.arrangement = arrangement
+        weights, retentions = self._weights, self.retentions
+        self._problems_seen = weights.problems.revision
+        column = [column.title.lower() for column in COLUMNS].index(arrangement.sort_by)
+        self.header().setSortIndicator(column, _order(arrangement.descending))
+
+        def lay_out() -> Layout:
+            troubles = weights.troubles()
+            root = outline_of(weights.tensors.values(), arrangement, retentions, troubles)
+            return Layout(root, arrangement, troubles)
+
+        self._arranger.request(lambda _: lay_out(), self._show)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.rows.layout.arrangement.query and not self.rows.rowCount():
+            with QPainter(self.viewport()) as painter:
+                area = self.viewport().rect().toRectF()
+                paint_message(painter, area, "No tensor matches the filter.", appearance().theme)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """The selected row stays in sight when a panel takes room away."""
+        place = self.visualRect(self.currentIndex())
+        was_in_sight = 0 <= place.top() < event.oldSize().height()
+        super().resizeEvent(event)
+        if was_in_sight and place.isValid():
+            self.scrollTo(self.currentIndex())
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        menu = QMenu(self)
+        menu.aboutToHide.connect(menu.deleteLater)
+        path = self._path_at(self.currentIndex())
+        menu.addAction("Copy name", lambda: QGuiApplication.clipboard().setText(path))
+        sorting = menu.addMenu("Sort by")  # headers cannot be reached by keyboard
+        for index, column in enumerate(COLUMNS):
+            sorting.addAction(column.title, functools.partial(self._sort_by, index))
+        menu.popup(event.globalPos())
+
+    def _set_up_header(self) -> None:
+        header = self.header()
+        header.setStretchLastSection(False)
+        header.setSectionsClickable(True)
+        header.setSortIndicatorShown(True)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        header.sectionClicked.connect(self._sort_by)
+        for column, text in enumerate(_WIDEST[1:], 1):
+            self.setColumnWidth(column, self.fontMetrics().horizontalAdvance(text) + 20)
+
+    def _sort_by(self, column: int) -> None:
+        key, now = COLUMNS[column].title.lower(), self.arrangement
+        descending = not now.descending if key == now.sort_by else key not in ("name", "dtype")
+        self.arrange(replace(now, sort_by=key, descending=descending))
+
+    def _take_retentions(self, retentions: dict[str, float]) -> None:
+        self.retentions = retentions
+        if retentions:
+            self.arrange(self.arrangement)
+
+    def _follow_problems(self) -> None:
+        if self._weights.problems.revision != self._problems_seen:
+            self.arrange(self.arrangement)
+
+    def _show(self, layout: Layout) -> None:
+        before, scrolled = self.rows.layout, self.verticalScrollBar().value()
+        all_open, was_open = layout.root.count <= _OPEN_UP_TO, set(self._open_groups)
+        is_update = bool(before.places) and before.arrangement == layout.arrangement
+        self.rows.show(layout)
+        for path in layout.groups if all_open and not is_update else was_open & set(layout.groups):
+            self.expand(self.rows.index_of(layout.groups[path]))
+        self._reveal_selection()
+        if is_update or _sorting(before) != _sorting(layout):
+            self.verticalScrollBar().setValue(scrolled if is_update else 0)
+        self.arranged.emit()
+
+    def _reveal_selection(self) -> None:
+        index = self.rows.index_of(self.rows.layout.tensors.get(self._selection.name or ""))
+        if index.isValid() and index != self.currentIndex().siblingAtColumn(0):
+            self.setCurrentIndex(index)
+            self.scrollTo(index, self.ScrollHint.PositionAtCenter)
+
+    def _choose(self, index: QModelIndex) -> None:
+        branch: Branch = self.rows.branch_at(index)
+        if branch.tensor:
+            self._selection.choose(branch.path)
+
+    def _path_at(self, index: QModelIndex) -> str:
+        return self.rows.branch_at(index).path
+
+
+def _sorting(layout: Layout) -> tuple[str, bool]:
+    return layout.arrangement.sort_by, layout.arrangement.descending
+
+
+def _order(descending: bool) -> Qt.SortOrder:
+    return Qt.SortOrder.DescendingOrder if descending else Qt.SortOrder.AscendingOrder
