@@ -4,6 +4,7 @@ It decodes one chunk at a time, from bytes that we have read, so our limits hold
 """
 
 import math
+import sys
 import warnings
 from typing import Any
 
@@ -17,6 +18,7 @@ from runglass.backend import limits
 from runglass.backend.arrays.decode import native
 from runglass.backend.arrays.guards import as_v3, guarded
 from runglass.backend.arrays.metadata import ArrayMetadata, Node
+from runglass.backend.arrays.stages import short_name
 from runglass.backend.errors import UnsupportedError, cause_of
 
 # Their warnings are advice for writers, or numpy's about corrupt values. A context manager would
@@ -38,9 +40,7 @@ class ZarrDecoder:
             self.dtype: np.dtype[Any] = native(array.dtype)
             self.fill_value: Any = array.fill_value
         except Exception as error:  # zarr-python has no error family of its own
-            codecs = ", ".join(name for name, _ in metadata.codecs) or "none"
-            cause = f"cannot be decoded (dtype {metadata.type_name}; codecs {codecs})"
-            raise UnsupportedError(node.tree.path, f"{cause}: {cause_of(error)}") from error
+            raise UnsupportedError(node.tree.path, _explain(metadata, cause_of(error))) from error
         size = math.prod(metadata.chunks) * self.dtype.itemsize
         limits.require_at_most(node.tree.path, "a chunk", size, limits.CHUNK_BYTES)
         if not self.dtype.hasobject:
@@ -53,9 +53,12 @@ class ZarrDecoder:
         """Raises ValueError for a corrupt chunk."""
         try:
             stored = default_buffer_prototype().buffer.from_bytes(data)
-            return np.asarray(self._open({self._key: stored})[...], self.dtype)
+            values = np.asarray(self._open({self._key: stored})[...], self.dtype)
         except Exception as error:  # each codec has errors of its own
             raise ValueError(cause_of(error)) from error
+        if values.dtype.kind == "U" and values.ravel().view("u4").max(initial=0) > sys.maxunicode:
+            raise ValueError("it is not Unicode text")
+        return values
 
     def _open(self, files: dict[str, Buffer]) -> "zarr.Array[Any]":
         return zarr.Array.from_dict(StorePath(MemoryStore(files)), dict(self._document))
@@ -76,6 +79,19 @@ class ZarrDecoder:
             "chunk_key_encoding": {"name": "v2", "configuration": {"separator": "."}},
             "codecs": as_v3(codecs),
         }
+
+
+def _explain(metadata: ArrayMetadata, complaint: str) -> str:
+    """zarr-python's complaint, led by the name of what it lacks where that can be told."""
+    names = [name for name, _ in metadata.codecs]
+    if complaint.startswith(("Unknown codec", "codec not available")):
+        for name in names:
+            if f"'{short_name(name)}'" in complaint:
+                return f"codec {name} is not supported"
+    if complaint.startswith("No Zarr data type"):
+        return f"dtype {metadata.type_name} is not supported (codecs: {', '.join(names)})"
+    described = f"dtype {metadata.type_name}; codecs {', '.join(names) or 'none'}"
+    return f"{complaint[:300]} ({described})"
 
 
 def _blank(dtype: np.dtype[Any]) -> Any:

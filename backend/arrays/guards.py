@@ -101,7 +101,7 @@ def _guarded_shard(options: dict[str, Any], items: int, most: int) -> dict[str, 
 
 def _check(name: str, options: dict[str, Any], items: int) -> None:
     if short_name(name) in _UNBOUNDED:
-        raise ValueError(f"the codec {name} is not supported")
+        raise ValueError(f"codec {name} is not supported")
     if name != short_name(name):
         # zarr-python would find a missing one only at the first read.
         numcodecs.get_codec({**options, "id": short_name(name)})

@@ -42,7 +42,7 @@ class Group:
     text: str
     #: Where each line starts, and where one more would.
     starts: NDArray[np.int64]
-    merged_from: tuple[str, ...]
+    merged_from: list[str]
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -143,5 +143,5 @@ def _group(node: Node, dataset: str, name: str, problems: Problems) -> Group:
         text = "\n".join(lines)
     starts = np.cumsum([0, *(len(line) + 1 for line in lines)], dtype=np.int64)
     sources = node.attributes.get("merged_from")
-    merged_from = tuple(map(str, sources)) if isinstance(sources, list) else ()
+    merged_from = list(map(str, sources)) if isinstance(sources, list) else []
     return Group(dataset, name, text, starts, merged_from)

@@ -1,6 +1,5 @@
 """The rows of a store's tree. Each is read on its own, so one bad child spoils no other."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -10,6 +9,7 @@ import numpy as np
 
 from runglass.backend import limits
 from runglass.backend.arrays import Array, Node, read_node
+from runglass.backend.columns import natural_key
 from runglass.backend.errors import DamagedError, LimitError, RunglassError
 from runglass.backend.files import Tree
 from runglass.backend.problems import Problems
@@ -47,7 +47,7 @@ def read_item(root: Tree, path: str, problems: Problems) -> Item:
             return Item(path, Kind.FOLDER)
         if not node.is_array:
             count = node.attributes.get("n_calc")
-            summary = format_count(count, "calculation") if type(count) is int else ""
+            summary = format_count(count, "calc") if type(count) is int else ""
             return Item(path, Kind.GROUP, summary, node=node)
         array = Array(node)
     except RunglassError as error:
@@ -63,7 +63,7 @@ def child_names(tree: Tree) -> list[str]:
     if not tree.is_dir():
         raise DamagedError(tree.path, "the folder is not there any more")
     names = [name for name, is_dir in tree.entries() if is_dir and not name.startswith(".")]
-    return sorted(names, key=_natural_key)
+    return sorted(names, key=natural_key)
 
 
 def walk_items(
@@ -101,10 +101,6 @@ def type_name(dtype: np.dtype[Any]) -> str:
         case "S":
             return f"bytes[{dtype.itemsize}]"
     return str(dtype)
-
-
-def _natural_key(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name).casefold()
 
 
 def _holds_chunks(tree: Tree) -> bool:

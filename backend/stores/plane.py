@@ -1,6 +1,7 @@
 """A slice of up to two axes, read only where it is visible, and sampled where that is too much."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,15 +15,16 @@ from runglass.backend.arrays import Selection
 from runglass.backend.arrays.tiles import as_slice
 from runglass.backend.matrix import Tile, as_float, pool, reduce_blocks
 from runglass.backend.progress import Progress
+from runglass.backend.stores.sampling import plan_reading
 from runglass.backend.stores.values import Block, Values, as_numbers
 
 #: A picture that would decode more than this is sampled. It is under the cache's default size.
 PICTURE_BYTES = 192 * limits.MIB
-_PICTURE_CELLS = 64_000_000
-_GLANCE_BYTES = 8 * limits.MIB
-_BAND_CELLS = 2_000_000
+_GLANCE_BYTES = 32 * limits.MIB
+_GLANCE_BLOCKS = 256
 _EXPORT_CELLS = 200_000
-_LEAST_CHUNKS = 4
+#: As a Python object and as text.
+_BYTES_A_CELL = 100
 
 Reduce = Callable[[NDArray[Any], tuple[int, int]], NDArray[Any]]
 
@@ -30,19 +32,9 @@ Reduce = Callable[[NDArray[Any], tuple[int, int]], NDArray[Any]]
 class Envelope(NamedTuple):
     """The least and the greatest value of each block along the rows."""
 
-    rows: range
     low: NDArray[Any]
     high: NDArray[Any]
     note: str
-
-
-class _Reading(NamedTuple):
-    """Along one axis: which indices are read, and how many of them make one block."""
-
-    indices: range
-    step: int
-    #: How many of the blocks that were asked for share one that is read.
-    shared_by: int
 
 
 @dataclass(frozen=True)
@@ -67,6 +59,22 @@ class Plane:
         """All of the plane, in the array's own indices and order of axes."""
         return self.values.in_array(self._select(*map(range, self.shape)))
 
+    @property
+    def title(self) -> str:
+        """As Python would index the array: `logits[3, :]`."""
+        array, parts = self.values.array, []
+        for part, length in zip(self.selection, array.shape, strict=True):
+            is_whole = isinstance(part, slice) and (part.start, part.stop) == (0, length)
+            text = f"{part.start}:{part.stop}" if isinstance(part, slice) else str(part)
+            parts.append(":" if is_whole else text)
+        name = array.node.tree.path.name
+        return name if set(parts) <= {":"} else f"{name}[{', '.join(parts)}]"
+
+    @property
+    def names(self) -> tuple[str, str]:
+        rows, columns = ("" if axis is None else self.values.names[axis] for axis in self._axes)
+        return rows, columns
+
     def block(self, rows: range, columns: range, progress: Progress) -> Block:
         """The stored values, as a matrix."""
         values, corrupt = self.values.read_intact(self._select(rows, columns), progress)
@@ -74,27 +82,29 @@ class Plane:
         return Block(upright(values), None if corrupt is None else upright(corrupt))
 
     def tile(self, rows: range, columns: range, progress: Progress, *, signed: bool) -> Tile:
-        reduce = functools.partial(pool, signed=signed)
-        return self._reduced(rows, columns, reduce, PICTURE_BYTES, progress)
+        return self._reduced(rows, columns, functools.partial(pool, signed=signed), progress)
 
     def envelope(self, rows: range, progress: Progress) -> Envelope:
         """Of the first column. No spike is lost, unless the note says that it is sampled."""
         low, high = (
-            self._reduced(rows, range(1), _extreme(combine), PICTURE_BYTES, progress)
+            self._reduced(rows, range(1), functools.partial(reduce_blocks, combine), progress)
             for combine in (np.fmin, np.fmax)
         )
-        return Envelope(rows, low.values[:, 0], high.values[:, 0], high.note)
+        return Envelope(low.values[:, 0], high.values[:, 0], high.note)
 
-    def looks_signed(self, progress: Progress) -> bool:
-        """Whether a glance at a few chunks finds both signs."""
-        if self.values.dtype.kind in "buM":
-            return False
-        rows, columns = (range(0, n, -(-n // 16)) for n in self.shape)
-        low, high = (
-            self._reduced(rows, columns, _extreme(combine), _GLANCE_BYTES, progress).values
-            for combine in (np.fmin, np.fmax)
-        )
-        return bool(((low < 0) & np.isfinite(low)).any() and (high > 0).any())
+    def extent(self, progress: Progress) -> tuple[float, float] | None:
+        """The least and the greatest finite value, from a sample if the plane is too large."""
+        rows, columns = (range(0, n, -(-n // _GLANCE_BLOCKS)) for n in self.shape)
+        down, across = plan_reading(self.values, self._axes, (rows, columns), PICTURE_BYTES)
+        if down.cells * across.cells < math.prod(self.shape):
+            down, across = plan_reading(self.values, self._axes, (rows, columns), _GLANCE_BYTES)
+        ends: list[float] = []
+        for window in itertools.product(down.windows, across.windows):
+            numbers, corrupt = self._numbers(*window, progress)
+            usable = np.isfinite(numbers) if corrupt is None else np.isfinite(numbers) & ~corrupt
+            numbers = numbers if usable.all() else numbers[usable]
+            ends += [float(numbers.min()), float(numbers.max())] if numbers.size else []
+        return (min(ends), max(ends)) if ends else None
 
     def value(self, row: int, column: int) -> Any:
         cell = self._select(range(row, row + 1), range(column, column + 1))
@@ -111,6 +121,12 @@ class Plane:
             yield from map(list, self._upright(values, (len(rows), width)))
             progress.advance(len(rows))
 
+    def csv_rows(self, progress: Progress) -> Iterator[Sequence[Any]]:
+        down, across = self.names
+        limits.require_memory(self.title, self.shape[1] * _BYTES_A_CELL)
+        yield [f"{down} \\ {across}", *range(self.shape[1])] if across else [down or "row", "value"]
+        yield from ([row, *line] for row, line in enumerate(self.lines(progress)))
+
     @property
     def _axes(self) -> tuple[int | None, int | None]:
         return self.row_axis, self.column_axis
@@ -123,79 +139,37 @@ class Plane:
         swapped = values.ndim == 2 and (self.row_axis or 0) > (self.column_axis or 0)
         return (values.T if swapped else values).reshape(shape)
 
-    def _reduced(
-        self, rows: range, columns: range, reduce: Reduce, budget: int, progress: Progress
-    ) -> Tile:
-        down, across = self._readings(rows, columns, budget)
+    def _numbers(self, rows: range, columns: range, progress: Progress) -> Block:
+        values, corrupt = self.block(rows, columns, progress)
+        return Block(as_float(as_numbers(values, self.part)), corrupt)
+
+    def _reduced(self, rows: range, columns: range, reduce: Reduce, progress: Progress) -> Tile:
+        down, across = plan_reading(self.values, self._axes, (rows, columns), PICTURE_BYTES)
         steps = down.step, across.step
-        axis = int(len(across.indices) // across.step > len(down.indices) // down.step)
-        bands = [self._band(*band, reduce, steps, progress) for band in _bands(down, across, axis)]
+        parts = [
+            [_reduce(self._numbers(r, c, progress), reduce, steps) for c in across.windows]
+            for r in down.windows
+        ]
         spread = np.ix_(
             np.arange(len(rows)) // down.shared_by, np.arange(len(columns)) // across.shared_by
         )
-        values, corrupt = (
-            np.concatenate(parts, axis)[spread] for parts in zip(*bands, strict=True)
-        )
-        note = _sampling_note(rows, columns, down, across)
+        values, corrupt = (np.block([[p[i] for p in row] for row in parts])[spread] for i in (0, 1))
+        visible = (rows.stop - rows.start) * (columns.stop - columns.start)
+        note = _sampling_note(down.cells * across.cells, visible)
         if not corrupt.any():
             return Tile(rows, columns, values, None, note)
         note = f"{note}\nCorrupt chunks are left blank".strip()
         return Tile(rows, columns, np.where(corrupt, np.nan, values), corrupt, note)
 
-    def _band(
-        self,
-        rows: range,
-        columns: range,
-        reduce: Reduce,
-        steps: tuple[int, int],
-        progress: Progress,
-    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """The reduced values, and which of them touch a corrupt chunk."""
-        values, corrupt = self.block(rows, columns, progress)
-        reduced = reduce(as_float(as_numbers(values, self.part)), steps)
-        if corrupt is None:
-            return reduced, np.zeros(reduced.shape, bool)
-        return reduced, reduce_blocks(np.logical_or, corrupt, steps)
 
-    def _readings(self, rows: range, columns: range, budget: int) -> tuple[_Reading, _Reading]:
-        """Every cell if the budget allows. Otherwise the axis with more chunks is thinned out."""
-        wanted = (rows, columns)
-        readings = [_Reading(range(r.start, r.stop), r.step, 1) for r in wanted]
-        thinned = [0, 0]
-        allowed = max(_LEAST_CHUNKS, budget // self.values.chunk_cost)
-        while True:
-            chunks = [
-                1 if axis is None else self.values.chunks_touched(axis, reading.indices)
-                for axis, reading in zip(self._axes, readings, strict=True)
-            ]
-            cells = [len(reading.indices) for reading in readings]
-            counts = chunks if math.prod(chunks) > allowed else cells
-            if counts is cells and math.prod(cells) <= _PICTURE_CELLS:
-                return readings[0], readings[1]
-            side = int(counts[1] > counts[0])
-            thinned[side] += 1 + thinned[side] // 8
-            readings[side] = _sampled(wanted[side], thinned[side])
+def _reduce(block: Block, reduce: Reduce, steps: tuple[int, int]) -> tuple[NDArray[Any], ...]:
+    """The reduced values, and which of them touch a corrupt chunk."""
+    reduced = reduce(block.values, steps)
+    if block.corrupt is None:
+        return reduced, np.zeros(reduced.shape, bool)
+    return reduced, reduce_blocks(np.logical_or, block.corrupt, steps)
 
 
-def _sampled(blocks: range, shared_by: int) -> _Reading:
-    """The first index of every `shared_by`-th block."""
-    return _Reading(blocks[::shared_by], 1, shared_by)
-
-
-def _bands(down: _Reading, across: _Reading, axis: int) -> Iterator[tuple[range, range]]:
-    """Whole blocks along `axis`, few enough that memory stays small."""
-    cut, whole = (across, down) if axis else (down, across)
-    length = max(1, _BAND_CELLS // (len(whole.indices) * cut.step)) * cut.step
-    for start in range(0, len(cut.indices), length):
-        band = cut.indices[start : start + length]
-        yield (whole.indices, band) if axis else (band, whole.indices)
-
-
-def _extreme(combine: np.ufunc) -> Reduce:
-    return functools.partial(reduce_blocks, combine)
-
-
-def _sampling_note(rows: range, columns: range, down: _Reading, across: _Reading) -> str:
-    read = len(down.indices) * len(across.indices)
-    visible = (rows.stop - rows.start) * (columns.stop - columns.start)
-    return f"Sampled: {read:,} of {visible:,} values. Zoom in to see all" if read < visible else ""
+def _sampling_note(read: int, visible: int) -> str:
+    share = f"{100 * read / visible:.2g} %" if read < 0.99 * visible else "nearly all"
+    return f"Sampled: {share} of what is in view. Zoom in for all" if read < visible else ""

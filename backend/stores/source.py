@@ -10,6 +10,8 @@ from runglass.backend.arrays import Array, Selection, extract_array, read_node, 
 from runglass.backend.bundle import verify_manifest
 from runglass.backend.errors import RequestError, RunglassError
 from runglass.backend.files import Folder, Tree, ZipTree
+from runglass.backend.files.tree import leads_outside
+from runglass.backend.merge.record import WORK_FOLDER
 from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 from runglass.backend.source import Source
@@ -38,6 +40,8 @@ class StoreSource(Source):
         self.has_calculations = _has_calculations(tree, first)
         self.root = self.item("")
         self._chunks = ChunkCache()
+        if tree.is_dir(WORK_FOLDER):
+            self.problems.add(path, "a merge into it has not finished; run that again to resume")
 
     def protected_from(self, output: Path) -> list[Path]:
         """What `output` must avoid. In a folder that merely holds stores, only they count."""
@@ -49,6 +53,9 @@ class StoreSource(Source):
 
     def item(self, path: str) -> Item:
         return read_item(self.tree, path, self.problems)
+
+    def holds(self, path: str) -> bool:
+        return not leads_outside(path) and self.tree.is_dir(path)
 
     def children(self, path: str) -> list[str]:
         return child_names(self.tree.child(path))

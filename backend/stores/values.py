@@ -151,7 +151,7 @@ def exact_text(value: Any) -> str:
         return repr(bytes(value))[2:-1]
     try:
         return str(value)
-    except (ValueError, OverflowError, SystemError):  # such as a date without a unit
+    except (ValueError, OverflowError):  # such as a date without a unit
         return "(not a valid value)"
 
 

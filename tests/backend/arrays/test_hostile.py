@@ -227,7 +227,7 @@ def test_mutated_chunks_give_values_or_our_error(tmp_path, name):
         except RunglassError:
             refused += 1
             continue
-        assert found.shape == values.shape
+        assert np.shape(found.tolist()) == values.shape
         if is_checked:
             assert_same(found, values)
     assert refused

@@ -11,11 +11,11 @@ from runglass.backend.errors import DamagedError
 from runglass.backend.progress import Progress
 from runglass.backend.sources import open_source
 from runglass.backend.stores import plane as planes
-from runglass.backend.stores import statistics
+from runglass.backend.stores import sampling, statistics
 from runglass.backend.stores.details import layout_facts, storage_facts
 from runglass.backend.stores.plane import Plane
 from runglass.backend.stores.statistics import summarize
-from tests.backend.arrays.making import STRING, ours, random_values, write
+from tests.backend.arrays.making import STRING, edit_metadata, grid_of, ours, random_values, write
 from tests.backend.stores.making import write_plain
 
 CUBE = random_values((13, 17, 11), "f4")
@@ -38,7 +38,8 @@ def test_a_tile_keeps_the_strongest_value_of_each_block(cube, axes, down, across
     matrix = CUBE[first:].transpose(axes)[:, :, at]
     plane = Plane(values_at(cube, range(first, 13)), *axes[:2], (at,) * 3)
     rows, columns = range(2, len(matrix), down), range(1, matrix.shape[1], across)
-    with mock.patch.object(planes, "_BAND_CELLS", data.draw(st.sampled_from([1, 50, 1000]))):
+    at_once = data.draw(st.sampled_from([1, 50, 1000]))
+    with mock.patch.multiple(sampling, _CELLS_AT_ONCE=at_once, _WIDTH_AT_ONCE=4):
         tile = plane.tile(rows, columns, Progress(), signed=signed)
 
     def strongest(block):
@@ -48,6 +49,7 @@ def test_a_tile_keeps_the_strongest_value_of_each_block(cube, axes, down, across
     np.testing.assert_array_equal(tile.values, expected)
     np.testing.assert_array_equal(list(plane.lines(Progress())), matrix)
     np.testing.assert_array_equal(plane.value(3, 4), matrix[3, 4])
+    assert plane.extent(Progress()) == (np.nanmin(matrix), np.nanmax(matrix))
     assert (tile.note, tile.masked) == ("", None)
 
 
@@ -72,11 +74,35 @@ def test_an_array_larger_than_memory_is_sampled_until_zoomed_in(tmp_path):
         tile = plane.tile(whole, whole, Progress(), signed=False)
         assert 100 < chunk.call_count * corner.nbytes / 1e6 <= planes.PICTURE_BYTES / 1e6
     assert tile.note.startswith("Sampled")
-    assert (tile.values.shape, tile.values[0, 0], tile.values[-1, -1]) == ((500, 500), 1, 0)
+    assert (tile.values.shape, tile.values[0, 0], tile.values[-1, -1]) == (
+        (500, 500),
+        corner[255, 255],
+        0,
+    )
     near = plane.tile(range(500), range(500), Progress(), signed=False)
     assert near.note == ""
     np.testing.assert_array_equal(near.values, corner)
     assert summarize(values, Progress()).is_sampled
+
+
+@given(st.data())
+def test_any_plane_is_read_within_the_budget(tmp_path_factory, data):
+    lengths = st.sampled_from([1, 3, 700, 10**5, 10**9, 2**62])
+    shape = [data.draw(lengths), data.draw(lengths)]
+    chunks = [data.draw(st.sampled_from([1, 7, 256, 9000])) for _ in shape]
+    path = write_plain(tmp_path_factory.mktemp("sparse"), np.zeros((0, 0), "u1"), shape)
+    edit_metadata(path, chunk_grid=grid_of(*chunks))
+    values, blocks = values_at(path), tuple(range(0, n, -(-n // 600)) for n in shape)
+    readings = sampling.plan_reading(values, (0, 1), blocks, planes.PICTURE_BYTES)
+    touched = [
+        len({i for w in reading.windows for i in range(w[0] // n, w[-1] // n + 1)})
+        for reading, n in zip(readings, chunks, strict=True)
+    ]
+    assert touched[0] * touched[1] <= max(4, planes.PICTURE_BYTES // values.chunk_cost)
+    assert len(readings[0].windows) * len(readings[1].windows) <= 20_000
+    for reading, wanted in zip(readings, blocks, strict=True):
+        reduced = sum(len(window[:: reading.step]) for window in reading.windows)
+        assert reduced == len(wanted[:: reading.shared_by])
 
 
 def test_a_corrupt_chunk_is_masked_counted_and_listed(tmp_path):

@@ -119,6 +119,7 @@ def change_offsets(store, change):
 
 
 DAMAGE = {
+    "has not finished": lambda s: (s / ".runglass-merge.unfinished").mkdir(),
     "fock/c/0: the chunk is corrupt": lambda s: (s / "p2" / GROUP / "fock/c/0").write_text("x"),
     "is missing, although": lambda s: shutil.rmtree(s / "p2" / GROUP),
     "lacks gap": lambda s: shutil.rmtree(s / "p1" / GROUP / "gap"),

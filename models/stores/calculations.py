@@ -1,0 +1,181 @@
+"""A store's calculations as they are read, and the rows of their tables."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QObject, Signal
+
+from runglass.backend.columns import Column
+from runglass.backend.errors import CancelledError, RunglassError
+from runglass.backend.progress import Progress
+from runglass.backend.stores.calculations import Calculations, Group, read_groups
+from runglass.backend.stores.items import format_shape, type_name
+from runglass.backend.stores.layout import Layout
+from runglass.backend.stores.overview import Usage, usage_by_dataset
+from runglass.backend.stores.ragged import ONE_EACH, Share
+from runglass.backend.stores.source import StoreSource
+from runglass.backend.stores.values import Values, exact_text
+from runglass.models.jobs import Jobs
+from runglass.models.long_rows import Header, Row
+
+HEADERS = [
+    Header("calc_id"),
+    Header("Dataset"),
+    Header("Group"),
+    Header("Row"),
+    Header("hftyp"),
+    Header("rel_path"),
+]
+_SECONDS_BETWEEN_NEWS = 0.5
+
+
+class CalculationIndex(QObject):
+    """Reads every group's attributes, and then measures the files, as quiet jobs."""
+
+    #: `table` grew, or is complete.
+    grew = Signal()
+    #: `usage` is known, or `stopped` says why it will not be.
+    measured = Signal()
+
+    def __init__(self, parent: QObject, source: StoreSource, jobs: Jobs) -> None:
+        super().__init__(parent)
+        self.layout = Layout({})
+        self.table = Calculations([])
+        self.usage: dict[str | None, Usage] | None = None
+        self.is_complete = False
+        self.stopped = ""
+        self._source, self._jobs = source, jobs
+        jobs.start(
+            self,
+            f"Index {source.title}",
+            lambda progress: _growing_table(source, progress),
+            self._measure,
+            failed=self._stop,
+            each=self._take,
+            quiet=True,
+        )
+
+    def _take(self, news: tuple[Layout, Calculations, bool]) -> None:
+        self.layout, self.table, self.is_complete = news
+        self.grew.emit()
+
+    def _measure(self, _: object) -> None:
+        tree, layout = self._source.tree, self.layout
+        self._jobs.start(
+            self,
+            f"Measure {self._source.title}",
+            lambda progress: usage_by_dataset(tree, layout, progress),
+            self._take_usage,
+            failed=self._stop,
+            quiet=True,
+        )
+
+    def _take_usage(self, usage: dict[str | None, Usage]) -> None:
+        self.usage = usage
+        self.measured.emit()
+
+    def _stop(self, error: RunglassError) -> None:
+        self.stopped = "cancelled" if isinstance(error, CancelledError) else str(error)
+        self.measured.emit()
+
+
+def _growing_table(
+    source: StoreSource, progress: Progress
+) -> Iterator[tuple[Layout, Calculations, bool]]:
+    layout, due = source.layout(progress), time.monotonic() + _SECONDS_BETWEEN_NEWS / 5
+    groups: list[Group] = []
+    for group in read_groups(source.tree, layout, source.problems, progress):
+        groups.append(group)
+        if time.monotonic() > due:
+            yield layout, Calculations(groups.copy()), False
+            due = time.monotonic() + _SECONDS_BETWEEN_NEWS
+    yield layout, Calculations(groups), True
+
+
+class Matches(NamedTuple):
+    """The rows of the calculations table that a search leaves."""
+
+    table: Calculations
+    #: None for all of them.
+    positions: NDArray[np.int64] | None = None
+
+    @property
+    def total(self) -> int:
+        return len(self.table if self.positions is None else self.positions)
+
+    def position(self, row: int) -> int:
+        return row if self.positions is None else int(self.positions[row])
+
+    def row_of(self, position: int) -> int | None:
+        row = position if self.positions is None else int(self.positions.searchsorted(position))
+        return row if 0 <= row < self.total and self.position(row) == position else None
+
+    def rows(self, rows: range, progress: Progress) -> Sequence[Row]:
+        return [Row(f"{at:,}", list(map(str, self.table[at]))) for at in map(self.position, rows)]
+
+    def csv_rows(self, progress: Progress) -> Iterator[Sequence[object]]:
+        yield [header.title for header in HEADERS]
+        yield from (self.table[self.position(row)] for row in range(self.total))
+
+
+class Field(NamedTuple):
+    """A calculation's share of one array."""
+
+    share: Share
+    values: Values | None
+    #: The value of a scalar, else the shape and the type, or else what is wrong.
+    text: str
+
+
+def read_fields(
+    source: StoreSource,
+    layout: Layout,
+    group: Group,
+    row: int,
+    chosen: Mapping[str, str],
+    progress: Progress,
+) -> list[Field]:
+    """Scalars first."""
+    shares = source.arrays_of(layout, group).shares(row, chosen, progress)
+    fields = [_field(source, share, progress) for share in shares]
+    return sorted(fields, key=lambda field: field.share.indexed_by not in ("", ONE_EACH))
+
+
+def _field(source: StoreSource, share: Share, progress: Progress) -> Field:
+    if share.problem or share.member.array is None:
+        return Field(share, None, share.problem)
+    rows = share.rows[0] if share.rows and share.indexed_by == ONE_EACH else share.rows
+    values = source.values(share.member.array, rows)
+    if values.shape:
+        return Field(share, values, f"[{format_shape(values.shape)}] {type_name(values.dtype)}")
+    value, corrupt = values.read_intact((), progress)
+    if corrupt is not None:
+        return Field(share, None, "its chunk is corrupt")
+    return Field(share, values, exact_text(value[()]))
+
+
+def field_columns(fields: Sequence[Field]) -> list[Column]:
+    def rows_by(share: Share) -> str:
+        name = "" if share.indexed_by == ONE_EACH and not share.is_guess else share.indexed_by
+        return name.removeprefix(f"{share.member.side}/") + " (a guess)" * share.is_guess
+
+    return [
+        Column("Array", [field.share.member.label for field in fields], is_text=True),
+        Column(
+            "Value",
+            [field.text for field in fields],
+            is_text=True,
+            help="A scalar's value, or a slice's shape and type",
+            alert=lambda row: fields[row].values is None,
+        ),
+        Column(
+            "Rows by",
+            [rows_by(field.share) for field in fields],
+            is_text=True,
+            help="The offsets that say which rows are this calculation's",
+            alert=lambda row: fields[row].share.is_guess,
+        ),
+    ]

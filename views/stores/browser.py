@@ -1,0 +1,123 @@
+"""The Arrays tab: the tree, and the selected array."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from runglass.backend.progress import Progress
+from runglass.backend.stores.details import layout_facts, storage_facts
+from runglass.backend.stores.items import Item, Kind
+from runglass.backend.stores.source import StoreSource
+from runglass.models.reader import Reader
+from runglass.views.common.controls import button
+from runglass.views.common.figure import Figure
+from runglass.views.common.host import host_of
+from runglass.views.common.inspector import Fact
+from runglass.views.common.layouts import column, split
+from runglass.views.common.page import value_in
+from runglass.views.stores.array_view import ArrayView
+from runglass.views.stores.statistics import StatisticsPane
+from runglass.views.stores.tree import StoreTree
+from runglass.views.stores.view import Description, StoreView
+
+_ATTENTION_AXES = range(2, 6)
+
+
+class Browser(StoreView):
+    def __init__(self, source: StoreSource) -> None:
+        super().__init__()
+        self.item: Item | None = None
+        self._source = source
+        self._asked: dict[str, Any] = {}
+        self._reader, self._measurer = Reader(self), Reader(self)
+        self._attention = button("Open as attention", self._open_as_attention)
+        self.array = ArrayView(source, self._attention)
+        self.statistics = StatisticsPane()
+        self.statistics.hide()
+        self.array.changed.connect(self._follow_slice)
+        shown = split((self.array, 5), (self.statistics, 2), vertical=True)
+        self.tree = StoreTree(source) if source.root.is_branch else None
+        if self.tree:
+            self.tree.chosen.connect(lambda path: self._load(path, {}))
+        whole = split((self.tree, 3), (shown, 7)) if self.tree else shown
+        column(whole, grow=whole, into=self)
+
+    def figure(self) -> Figure | None:
+        return self.array.figure
+
+    def exporter(self) -> Callable[[], object] | None:
+        return self.array.export if self.array.plane else None
+
+    def selection(self) -> dict[str, Any]:
+        if self._reader.busy or self.item is None:
+            return self._asked
+        return {"item": self.item.path, "slice": self.array.selection()}
+
+    def select(self, selection: Mapping[str, Any]) -> None:
+        path = value_in(selection, "item", str)
+        if path is not None or self.item is None:
+            self._load(path, value_in(selection, "slice", dict) or {}, reveal=True)
+
+    def _load(self, path: str | None, saved: Mapping[str, Any], *, reveal: bool = False) -> None:
+        self._asked = {} if path is None else {"item": path, "slice": saved}
+        self._measurer.cancel()
+        self._reader.request(
+            functools.partial(_read, self._source, path, may_be_stale=reveal),
+            functools.partial(self._show, saved, reveal),
+            lambda error: self.array.clear(str(error)),
+        )
+
+    def _show(self, saved: Mapping[str, Any], reveal: bool, read: tuple[Item, list[Fact]]) -> None:
+        item, facts = read
+        self.item = item
+        if reveal and self.tree:
+            self.tree.reveal(item.path)
+        name = item.path.rpartition("/")[2] or self._source.title
+        if item.array:
+            self._attention.setVisible(_is_like_attention(item))
+            self.array.show_values(self._source.values(item.array), saved)
+        else:
+            self.array.clear(_instead_of_a_plot(name, item))
+        attributes = item.node.attributes if item.node else None
+        self.describe(Description(name, facts, "Storage", (), "Attributes", attributes))
+        self._measurer.request(
+            functools.partial(storage_facts, item),
+            lambda more: self.describe(replace(self.description, more=more)),
+        )
+
+    def _follow_slice(self) -> None:
+        values = self.array.values if self.array.values and self.array.values.size > 1 else None
+        self.statistics.show_values(values, self.array.controls.slicing.part)
+        self.statistics.setVisible(values is not None)
+
+    def _open_as_attention(self) -> None:
+        if self.item and self.item.node:
+            host_of(self).open(self.item.node.tree.path, kind="run")
+
+
+def _read(
+    source: StoreSource, path: str | None, progress: Progress, *, may_be_stale: bool
+) -> tuple[Item, list[Fact]]:
+    if path is None or (may_be_stale and not source.holds(path)):
+        path = source.first_array(progress) or ""
+    item = source.item(path)
+    facts: list[Fact] = [("Path", path)] if "/" in path else []
+    if item.kind is Kind.UNREADABLE:
+        facts.append(("Problem", item.summary))
+    elif item.kind is not Kind.ARRAY:
+        facts.append(("Kind", "Zarr group" if item.node else "Folder without metadata"))
+    return item, [*facts, *layout_facts(item)]
+
+
+def _instead_of_a_plot(name: str, item: Item) -> str:
+    if item.kind is Kind.UNREADABLE:
+        return f"{name} cannot be read: {item.summary}."
+    return f"{name} is a {item.kind.value}. Open it in the tree, and choose an array."
+
+
+def _is_like_attention(item: Item) -> bool:
+    array = item.array
+    if array is None or len(array.shape) not in _ATTENTION_AXES or array.dtype.kind != "f":
+        return False
+    return array.shape[-1] == array.shape[-2] > 1 and 0 not in array.shape

@@ -1,0 +1,131 @@
+"""The Overview tab of a sharded or merged store."""
+
+import functools
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+from PySide6.QtCore import Signal
+
+from runglass.backend.columns import Column
+from runglass.backend.progress import Progress
+from runglass.backend.stores.calculations import Calculations
+from runglass.backend.stores.overview import DatasetCounts, count_datasets
+from runglass.backend.units import format_bytes, format_number
+from runglass.models.reader import Reader
+from runglass.models.stores.calculations import CalculationIndex
+from runglass.views.common.chart import Chart, Drawing, Series
+from runglass.views.common.controls import LineLabel, button, label
+from runglass.views.common.figure import Figure
+from runglass.views.common.layouts import column, split, toolbar
+from runglass.views.common.table import Table
+from runglass.views.stores.view import Description, StoreView
+
+_TOTALS = ("Datasets", "Groups", "Calculations", "Files", "On disk")
+_TOP_LEVEL = "(top level)"
+_SEPARATE_BARS_UP_TO = 150
+_DATASETS_TOLD_APART = 40
+
+
+class Overview(StoreView):
+    #: The user asked for this dataset's calculations.
+    dataset_opened = Signal(str)
+
+    def __init__(self, index: CalculationIndex, merge: Callable[[], object] | None) -> None:
+        super().__init__()
+        self._index = index
+        self._datasets: list[DatasetCounts] = []
+        self._reader = Reader(self)
+        self.totals = {name: label("…", "title") for name in _TOTALS}
+        tiles = [column(total, label(name, "muted")) for name, total in self.totals.items()]
+        for tile in tiles:
+            tile.setContentsMargins(2, 4, 22, 4)
+        self.status = LineLabel(role="muted")
+        merging = (
+            [button("Merge…", merge, "Join its groups into a few large ones")] if merge else []
+        )
+        self.table = Table("Datasets", "Reading the groups…")
+        self.table.opened.connect(lambda row: self.dataset_opened.emit(self._datasets[row].name))
+        self.chart = Chart("Calculations by group")
+        body = split((self.table, 2), (self.chart, 3), vertical=True)
+        column(toolbar(*tiles, self.status, *merging, grow=self.status), body, grow=body, into=self)
+        index.grew.connect(self._count)
+        index.measured.connect(self._show_totals)
+        self._count()
+
+    def figure(self) -> Figure | None:
+        return self.chart
+
+    def exporter(self) -> Callable[[], object] | None:
+        return self.table.export_csv
+
+    def _count(self) -> None:
+        layout, table = self._index.layout, self._index.table
+        self._reader.request(lambda _: count_datasets(layout, table), self._take)
+        if table.groups:
+            self.chart.load(functools.partial(_drawing, table))
+
+    def _take(self, datasets: list[DatasetCounts]) -> None:
+        self._datasets = datasets
+        self._show_totals()
+
+    def _show_totals(self) -> None:
+        index, datasets, usage = self._index, self._datasets, self._index.usage
+        pending = "–" if index.stopped else "…"
+        totals = [
+            format_number(len(datasets)),
+            format_number(sum(dataset.groups for dataset in datasets)),
+            format_number(len(index.table)) + "+" * (not index.is_complete),
+            format_number(usage[None].files) if usage else pending,
+            format_bytes(usage[None].nbytes) if usage else pending,
+        ]
+        for total, text in zip(self.totals.values(), totals, strict=True):
+            total.setText(text)
+        doing = "" if usage else "Measuring…" if index.is_complete else "Reading the groups…"
+        self.status.setText(f"Incomplete: {index.stopped}" if index.stopped else doing)
+        self.table.empty_text = doing or "No groups were found."
+        self.table.set_columns(self._columns())
+        merged = sum(len(group.merged_from) for group in index.table.groups)
+        facts = [
+            ("Form", "merged" if merged else "sharded"),
+            ("Merged from", f"{merged:,} groups" if merged else ""),
+            ("Sides", ", ".join(index.layout.sides)),
+            *zip(_TOTALS, totals, strict=True),
+        ]
+        self.describe(Description("Store", [fact for fact in facts if fact[1]]))
+
+    def _columns(self) -> list[Column]:
+        datasets, usage = self._datasets, self._index.usage or {}
+        used = [usage.get(dataset.name) for dataset in datasets]
+        return [
+            Column("Dataset", [dataset.name or _TOP_LEVEL for dataset in datasets], is_text=True),
+            Column("Groups", [d.groups for d in datasets], help="A group on both sides is one"),
+            Column("Calculations", [dataset.calculations for dataset in datasets]),
+            Column("Files", [u and u.files for u in used], help="On both sides"),
+            Column(
+                "On disk",
+                [u and u.nbytes for u in used],
+                lambda size: "–" if size is None else format_bytes(size),
+            ),
+        ]
+
+
+def _drawing(table: Calculations, progress: Progress) -> Drawing:
+    counts = np.array([len(group) for group in table.groups])
+    runs = [
+        (name, len(list(run))) for name, run in itertools.groupby(g.dataset for g in table.groups)
+    ]
+    if len(runs) > _DATASETS_TOLD_APART:
+        runs = [("", len(counts))]
+    series, start = [], 0
+    for color, (name, length) in enumerate(runs):
+        is_few = len(counts) <= _SEPARATE_BARS_UP_TO
+        x = (
+            np.arange(start, start + length)
+            if is_few
+            else np.arange(start, start + length + 1) - 0.5
+        )
+        series.append(Series(x, counts[start : start + length], name or _TOP_LEVEL, color, "bars"))
+        start += length
+    names = [group.name.removesuffix(".zarr") for group in table.groups]
+    return Drawing(series, "group", "calculations", "Calculations in each group", x_labels=names)
