@@ -38,8 +38,16 @@ class Alignment:
         return position - prompt_length if position >= prompt_length else None
 
     def compared(self, length: int) -> NDArray[np.bool]:
-        """For each of the first `length` positions, whether its attention may be compared."""
-        return np.array([same is True for same in self.same[:length]], bool)
+        """For each of the first `length` positions, whether its attention is compared.
+
+        Prompts may differ in a word on purpose. Once generated texts have parted, though, a token
+        that is the same is so by chance, and its context would pass for a change in the heads.
+        """
+        compared = np.array([same is True for same in self.same[:length]], bool)
+        generated_from = min(self.first.prompt_length, self.second.prompt_length)
+        if False in self.same[generated_from:]:
+            compared[self.same.index(False, generated_from) :] = False
+        return compared
 
     def summary(self) -> str:
         position, step = self.first_difference, self.parting_step

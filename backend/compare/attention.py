@@ -37,22 +37,30 @@ class AttentionPair:
         self.compared = alignment.compared(self.length)
         count = int(self.compared.sum())
         self.note = (
-            f"{count:,} of {self.length:,} positions have the same token, and are compared: "
+            f"{count:,} of {self.length:,} positions are compared, with the same tokens: "
             f"{describe_positions(self.compared)}"
         )
 
-    def side(self, which: int, layer: int, head: int) -> DenseMatrix:
-        """One run's head, over the positions that both runs have."""
-        hidden = ~np.tri(self.length, dtype=bool) if self._sides[which].causal else None
-        return DenseMatrix(self._head(which, layer, head, keep=True), hidden)
+    def extent(self, *, whole: bool) -> int:
+        """The positions worth showing: up to the last compared one, or all that both runs have."""
+        positions = np.flatnonzero(self.compared)
+        return self.length if whole or not positions.size else int(positions[-1]) + 1
 
-    def difference(self, layer: int, head: int) -> DenseMatrix:
-        """B − A, masked where the query or the key is not compared."""
+    def side(self, which: int, layer: int, head: int, extent: int) -> DenseMatrix:
+        """One run's head."""
+        weights = as_float32(self._head(which, layer, head, keep=True)[:extent, :extent])
+        if not self._sides[which].causal:
+            return DenseMatrix(weights)
+        return DenseMatrix(weights, ~np.tri(extent, dtype=bool) & (weights == 0))
+
+    def difference(self, layer: int, head: int, extent: int) -> DenseMatrix:
+        """B − A. Where the query or the key is not compared, it is zero and masked."""
         self._require_positions()
-        first, second = (as_float32(self._head(i, layer, head, keep=True)) for i in (0, 1))
-        shown = self.compared[:, None] & self.compared
+        first, second = (self._head(i, layer, head, keep=True)[:extent, :extent] for i in (0, 1))
+        shown = self.compared[:extent, None] & self.compared[:extent]
+        shown = np.tril(shown) if self.causal else shown
         with np.errstate(invalid="ignore", over="ignore"):
-            return DenseMatrix(second - first, ~(np.tril(shown) if self.causal else shown))
+            return DenseMatrix(np.where(shown, as_float32(second) - as_float32(first), 0), ~shown)
 
     def changes(self, progress: Progress) -> Changes:
         self._require_positions()

@@ -44,6 +44,8 @@ class Comparison(Source):
                 run.find_prompt_tokens(None if run.contents.prompt_tokens else tokenizer)
             first, second = self.runs
             alignment = align(first.contents, second.contents)
+            # They are cached, and would otherwise be made on the window's thread.
+            _ = alignment.first.labels, alignment.second.labels
             attention = self._pair(alignment)
             metadata = compare_metadata(first, second, progress)
             return Findings(alignment, metadata, attention, _caveats(alignment, attention))

@@ -1,12 +1,10 @@
 """The recording that would make a run again."""
 
-import itertools
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, get_args
 
 from runglass.backend.progress import Progress
-from runglass.backend.recording.options import AttentionMode, Head, Recording
+from runglass.backend.recording.options import AttentionMode, Head, Recording, default_base
 from runglass.backend.runs.documents import as_count, as_number
 from runglass.backend.runs.run import Run
 
@@ -15,7 +13,7 @@ _EVENTS_SEARCHED = 10_000
 
 
 def recording_like(run: Run, without: Head | None, progress: Progress) -> Recording:
-    """The run's own settings, with `without` added to its ablations, into the folder beside it."""
+    """The run's own settings, with `without` added to its ablations."""
     contents = run.contents
     metadata, attention = contents.metadata, contents.attention
     model = metadata.get("model_name")
@@ -27,7 +25,7 @@ def recording_like(run: Run, without: Head | None, progress: Progress) -> Record
     recording = Recording(
         model=model if isinstance(model, str) else "",
         prompt=contents.prompt,
-        base=_base_of(run),
+        base=run.path.parent if run.tree.on_disk else default_base(),
         temperature=temperature if temperature > 0 else 0.0,
         top_k=as_count(metadata.get("top_k")) or None,
         top_p=top_p if 0 < top_p < 1 else None,
@@ -50,9 +48,3 @@ def ablated_heads(run: Run, progress: Progress) -> list[Head]:
                 case {"event": "ablation.run", "layer": int(layer), "head": int(head)}:
                     heads[layer, head] = None
     return list(heads)
-
-
-def _base_of(run: Run) -> Path:
-    """The folder that holds the run, or the bundle that it is in."""
-    places = itertools.chain([run.path], run.path.parents)
-    return next((place for place in places if place.exists()), run.path).parent

@@ -41,6 +41,7 @@ def record_in_child(
     finally:
         if follower.has_open_run:
             _ask_to_stop(ours)
+        child.join(_GRACE_SECONDS if follower.has_ended else 0)
         child.kill()
         child.join()
         ours.close()
@@ -52,7 +53,7 @@ class _Follower:
     def __init__(self, progress: Progress, on_start: Callable[[Path], None]) -> None:
         self._progress, self._on_start = progress, on_start
         self._stage = self._size = ""
-        self.has_open_run = False
+        self.has_open_run = self.has_ended = False
 
     def follow(self, pipe: Connection) -> Path:
         self._progress.begin("Starting the recorder")
@@ -69,7 +70,7 @@ class _Follower:
                     self.has_open_run = True
                     self._on_start(path)
                 case ("end", outcome):
-                    self.has_open_run = False
+                    self.has_open_run, self.has_ended = False, True
                     if isinstance(outcome, RunglassError):
                         raise outcome
                     return Path(outcome)

@@ -51,7 +51,8 @@ class Model:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 self.name, trust_remote_code=False
             )
-            self._is_byte_level = is_byte_level(self._tokenizer.backend_tokenizer)
+            backend = getattr(self._tokenizer, "backend_tokenizer", None)
+            self._is_byte_level = backend is not None and is_byte_level(backend)
             self._added_tokens = set(self._tokenizer.added_tokens_decoder)
         self._cache: Any = None
 

@@ -59,6 +59,10 @@ class Recording:
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
+def default_base() -> Path:
+    return Path.home() / "runglass-runs"
+
+
 def parse_heads(text: str) -> tuple[Head, ...]:
     """`5.5, 6.9` as `((5, 5), (6, 9))`, each head once."""
     heads = []

@@ -55,8 +55,12 @@ class GrowingArray:
                 for _ in stored:
                     if on_chunk:
                         on_chunk()
-            replace_file(self._folder / ".zarray", self._metadata(step))
         except BaseException:
+            self._discard(indices)
+            raise
+        try:
+            replace_file(self._folder / ".zarray", self._metadata(step))
+        except OutputError:  # after Ctrl+C the shape may be raised already, and need its chunks
             self._discard(indices)
             raise
         self.steps += 1

@@ -25,7 +25,9 @@ class Selection:
     position: int = 0
     curve: str = "sqrt"
     #: Whether the first token is left out of the colour scale.
-    skip_first: bool = False
+    skip_first: bool = True
+    #: Whether the heatmaps go on past the last compared position.
+    whole: bool = False
 
 
 class ComparisonModel(QObject):

@@ -9,16 +9,17 @@ from runglass.backend.compare.attention import Changes
 from runglass.backend.compare.metadata import Field
 
 #: The column of `ranking_columns` that ranks.
-MOVED = 1
+MOVED = 2
 
 
 def ranking_columns(changes: Changes) -> list[Column]:
     """Item `layer * heads + head` is that head."""
-    names = [f"{layer}.{head}" for layer, head in np.ndindex(changes.moved.shape)]
+    layers, heads = np.indices(changes.moved.shape)
     moved = "The share of the head's attention that went elsewhere: half of |B − A|, per row"
     largest = "The B − A of the largest size"
     return [
-        Column("Head", names, is_text=True, help="layer.head"),
+        Column("Layer", layers.ravel()),
+        Column("Head", heads.ravel()),
         Column("Attention moved", changes.moved.ravel(), _formatter(".3f"), help=moved),
         Column("Largest change", changes.largest.ravel(), _formatter("+.3f"), help=largest),
     ]

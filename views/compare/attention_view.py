@@ -62,13 +62,15 @@ class AttentionView(QWidget):
         self._curve = choice("Colour scale", CURVES, lambda curve: select(curve=curve))
         tip = "Leave the first token out of the colour scale"
         self._skip = check("Skip first token", lambda skip: select(skip_first=skip), tip=tip)
+        tip = "Go on past the last position that is compared"
+        self._whole = check("Whole texts", lambda whole: select(whole=whole), tip=tip)
         captions = {"layer": self._layer, "head": self._head, "scale": self._curve}
-        return toolbar(*(captioned(*item) for item in captions.items()), self._skip)
+        return toolbar(*(captioned(*item) for item in captions.items()), self._skip, self._whole)
 
     def _show_findings(self) -> None:
         findings, pair = self._model.findings, self._model.pair
         self.compared.setText(pair.note if pair else "")
-        for control in (self._layer, self._head, self._curve, self._skip):
+        for control in (self._layer, self._head, self._curve, self._skip, self._whole):
             control.setEnabled(pair is not None)
         if pair is None:
             for heatmap in self.heatmaps:
@@ -96,9 +98,10 @@ class AttentionView(QWidget):
         now, alignment = self._model.selection, self._model.findings.alignment
         set_quietly(self._layer, now.layer)
         set_quietly(self._head, now.head)
-        with QSignalBlocker(self._curve), QSignalBlocker(self._skip):
+        with QSignalBlocker(self._curve), QSignalBlocker(self._skip), QSignalBlocker(self._whole):
             self._curve.setCurrentText(now.curve)
             self._skip.setChecked(now.skip_first)
+            self._whole.setChecked(now.whole)
         self.ranking.select_item(now.layer * pair.heads + now.head)
         first, second, difference = self.heatmaps
         for heatmap in self.heatmaps:

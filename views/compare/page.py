@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QHeaderView, QWidget
 
 from runglass.backend.compare.attention import Changes
 from runglass.backend.compare.source import Comparison
 from runglass.backend.errors import RunglassError
-from runglass.backend.units import format_number
 from runglass.models.compare.model import ComparisonModel
 from runglass.models.compare.pictures import SIDES, ranking_picture
 from runglass.models.compare.tables import metadata_columns
@@ -58,10 +57,17 @@ class ComparisonPage(Page):
     def _make_metadata(self) -> QWidget:
         table = Table("Metadata of both runs", "Neither run has metadata.")
 
+        def share_width() -> None:
+            for column in range(2, table.rows.columnCount()):
+                table.horizontalHeader().setSectionResizeMode(
+                    column, QHeaderView.ResizeMode.Stretch
+                )
+
         def fill() -> None:
             if self.model.findings:
                 table.set_columns(metadata_columns(self.model.findings.metadata))
 
+        table.rows.modelReset.connect(share_width)
         self.model.findings_changed.connect(fill)
         fill()
         return table
@@ -101,15 +107,12 @@ class ComparisonPage(Page):
         position = self.model.selection.position
         for side, run in zip(SIDES, self.source.runs, strict=True):
             contents = run.contents
-            if position < len(contents.tokens):
-                token, words = contents.tokens[position], contents.labels[position]
-                if position >= contents.prompt_length:
-                    logprob, entropy = (
-                        format_number(token.logprob, 3),
-                        format_number(token.entropy, 3),
-                    )
-                    words += f"   log p {logprob}, entropy {entropy}"
-                yield side, words
+            if position >= len(contents.tokens):
+                continue
+            yield side, contents.labels[position]
+            if position >= contents.prompt_length:
+                yield "log-probability", contents.tokens[position].logprob
+                yield "entropy", contents.tokens[position].entropy
 
     def _choose_head(self, layer: int, head: int) -> None:
         self.model.select(layer=layer, head=head)

@@ -17,6 +17,7 @@ from runglass.views.compare.aligned_text import AlignedText
 # A field of a token, and its chart's title.
 _MEASURES = {"logprob": "Log-probability", "entropy": "Entropy"}
 _POINTS_UP_TO = 80
+_LABELLED_UP_TO = 20
 
 
 class TextView(QWidget):
@@ -32,7 +33,7 @@ class TextView(QWidget):
         for chart in self.charts.values():
             chart.point_chosen.connect(self._choose_step)
         charts = split(*((chart, 1) for chart in self.charts.values()))
-        body = split((self.text, 1), (charts, 1), vertical=True)
+        body = split((self.text, 2), (charts, 3), vertical=True)
         column(self.summary, body, grow=body, into=self)
         model.findings_changed.connect(self._show_findings)
         model.selection_changed.connect(self._show_selection)
@@ -86,5 +87,6 @@ def _drawing(alignment: Alignment, field: str, progress: Progress) -> Drawing:
         title=_MEASURES[field],
         note="" if parting is None else f"the texts part at step {parting}",
         rules=[] if parting is None else [Rule(x=parting, color="bad")],
-        x_labels=[str(step) for step in range(steps)],
+        # A short axis would otherwise get ticks between the steps.
+        x_labels=[str(step) for step in range(steps)] if steps <= _LABELLED_UP_TO else None,
     )

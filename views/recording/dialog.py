@@ -1,7 +1,6 @@
 """File > Record run…"""
 
 from dataclasses import replace
-from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
@@ -9,7 +8,13 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
 
 from runglass.backend.errors import CancelledError, RunglassError
 from runglass.backend.recording.again import recording_like
-from runglass.backend.recording.options import INSTALL_COMMAND, Head, Recording, missing_extra
+from runglass.backend.recording.options import (
+    INSTALL_COMMAND,
+    Head,
+    Recording,
+    default_base,
+    missing_extra,
+)
 from runglass.backend.runs.run import Run
 from runglass.models.items import shortened
 from runglass.models.reader import Reader
@@ -46,7 +51,7 @@ class RecordDialog(QDialog):
         self._host, self._window = host, window
         self._original = like.path if like else None
         self._job: RecordingJob | None = None
-        first = Recording(SMALL_MODELS[0], "", Path.home() / "runglass-runs")
+        first = Recording(SMALL_MODELS[0], "", default_base())
         self.form = RecordingForm(RecordDialog._last or first)
         self.notice = Notice()
         self.status = label(_DOWNLOADS, "muted", wrap=True)
@@ -77,7 +82,8 @@ class RecordDialog(QDialog):
         buttons.addButton(self._record, roles.AcceptRole)
         self._record.setDefault(True)
         self.status.setMinimumWidth(100)  # a long path must not widen the dialog
-        layout = QVBoxLayout(self, spacing=12)
+        layout = QVBoxLayout(self)
+        layout.setSpacing(12)
         layout.setContentsMargins(18, 18, 18, 14)
         for widget in (self.notice, self.form, self._compare, self.status, buttons):
             layout.addWidget(widget, 1 if widget is self.form else 0)

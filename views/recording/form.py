@@ -107,12 +107,15 @@ class RecordingForm(QWidget):
         )
 
     def _make_sampling_fields(self) -> None:
-        self._temperature = QDoubleSpinBox(maximum=99, singleStep=0.1, specialValueText="greedy")
+        self._temperature = QDoubleSpinBox(maximum=99, singleStep=0.1)
+        self._temperature.setSpecialValueText("greedy")
         _describe(self._temperature, "Temperature", "At 0 the likeliest token is always taken")
         self._temperature.valueChanged.connect(self._enable_sampling)
-        self._top_k = QSpinBox(maximum=_MOST_TOKENS, specialValueText="off")
+        self._top_k = QSpinBox(maximum=_MOST_TOKENS)
+        self._top_k.setSpecialValueText("off")
         _describe(self._top_k, "Top-k", "Sample from this many of the likeliest tokens")
-        self._top_p = QDoubleSpinBox(maximum=1, singleStep=0.05, specialValueText="off")
+        self._top_p = QDoubleSpinBox(maximum=1, singleStep=0.05)
+        self._top_p.setSpecialValueText("off")
         _describe(self._top_p, "Top-p", "Sample from the likeliest tokens that sum to this")
         self._seed = QLineEdit(placeholderText="random")
         _describe(self._seed, "Seed", "A random seed is stored with the run too")

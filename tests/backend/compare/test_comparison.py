@@ -76,8 +76,8 @@ def test_only_positions_with_the_same_token_count(tmp_path_factory, length, chan
     np.testing.assert_allclose(moved, abs(cells).sum(-1) / 2 / len(kept), atol=1e-6)
     np.testing.assert_allclose(abs(largest), abs(cells).max(-1), atol=1e-6)
 
-    difference = pair.difference(1, 0)
-    np.testing.assert_allclose(difference.values, change[1, 0], atol=1e-6)
+    difference = pair.difference(1, 0, length)
+    np.testing.assert_allclose(difference.values, change[1, 0] * ~difference.masked, atol=1e-6)
     shown = [[i in kept and j in kept and (j <= i or not causal) for j in ids[:9]] for i in ids[:9]]
     assert np.array_equal(~difference.masked[:9, :9], np.array(shown)[:length, :length])
 
@@ -94,6 +94,12 @@ def test_only_positions_with_the_same_token_count(tmp_path_factory, length, chan
 def test_summaries(tmp_path, ids, summary):
     paths = (run_of(tmp_path, tokens, generated=2) for tokens in ([1, 2, 3, 4], ids))
     assert compare(*paths).alignment.summary() == summary
+
+
+def test_tokens_that_agree_by_chance_after_the_texts_part_are_left_out(tmp_path):
+    texts = [1, 2, 3, 4, 5, 6, 7], [1, 9, 3, 4, 9, 6, 7]
+    pair = compare(*(run_of(tmp_path, ids, generated=4) for ids in texts)).attention
+    assert pair.note == "3 of 6 positions are compared, with the same tokens: 0 and 2–3"
 
 
 def test_different_models_are_matched_by_text_over_the_heads_they_share(tmp_path):
@@ -167,4 +173,4 @@ def test_mutated_runs_compare_or_raise_our_error(tmp_path, name):
             assert alignment.summary().endswith(".")
             if not isinstance(pair, RunglassError) and pair.compared.any():
                 assert (pair.changes(Progress()).moved <= 1).all()
-                assert pair.difference(0, 0).shape == (pair.length, pair.length)
+                assert not pair.difference(0, 0, pair.extent(whole=False)).masked[-1, -1]

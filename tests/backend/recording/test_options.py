@@ -7,7 +7,7 @@ import pytest
 
 from runglass.backend.progress import Progress
 from runglass.backend.recording.again import recording_like
-from runglass.backend.recording.options import Recording, missing_extra, parse_heads
+from runglass.backend.recording.options import Recording, default_base, missing_extra, parse_heads
 from runglass.backend.sources import open_source
 from tests.backend.runs.made import make_run
 from tests.support.cli import runglass
@@ -42,7 +42,9 @@ def test_recording_again_keeps_the_settings_and_the_earlier_ablations():
         again = recording_like(run, (0, 3), Progress())
         prompt = run.contents.prompt
     heads = parse_heads("4.11 5.1 5.5 6.9 7.2 7.10 0.3")
-    assert again == Recording("openai-community/gpt2", prompt, DATA, 6, seed=0, ablate=heads)
+    assert again == Recording(
+        "openai-community/gpt2", prompt, default_base(), 6, seed=0, ablate=heads
+    )
 
 
 def test_odd_settings_give_way_to_the_defaults(tmp_path):

@@ -1,0 +1,185 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+
+from runglass.backend.recording import RunWriter
+from runglass.views.common.printing import to_file
+from tests.backend.analysis.made import peaked_attention, write_run
+from tests.backend.runs.made import corrupt_head, make_run, write_tokenizer
+from tests.support.data import DATA
+from tests.support.window import (
+    answer_file_dialogs,
+    cells,
+    choose,
+    click,
+    click_row,
+    drop,
+    hover,
+    named,
+    press,
+    problems,
+    settle,
+    show_view,
+    wait_until,
+    wheel,
+)
+
+SAMPLES = (DATA / "gpt2_baseline.zip", DATA / "gpt2_ablated.zip")
+
+
+@pytest.fixture(autouse=True)
+def no_cached_tokenizers(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+
+
+def compare(window, *paths):
+    window.open(*paths, kind="run-comparison")
+    settle()
+    return window.page
+
+
+def run_of(base, ids, seed=0, **options):
+    return write_run(base, peaked_attention(2, 4, len(ids) - 1, seed), ids, **options)
+
+
+def test_two_dropped_samples_part_at_the_first_generated_token(window):
+    drop(window, *SAMPLES)
+    choose(window, "compare")
+    page = window.page
+    view = show_view(page, "Text")
+    assert "part at the first generated token" in view.summary.text()
+    assert view.text.selected == 27
+    logprobs = [series.y[0] for series in named(page, "Log-probability").drawing.series]
+    assert logprobs == pytest.approx([-0.11832, -2.36837], abs=1e-4)
+    assert named(page, "Entropy").drawing.rules[0].x == 0
+    assert "none  →  4.11, 5.1" in page.inspector.text()
+    assert cells(show_view(page, "Metadata"))[0][:3] == ["ablated_heads", "no", "none"]
+    assert problems(window) == []
+
+
+def test_tokens_are_chosen_by_mouse_and_keys(window, tmp_path):
+    ids = list(range(400))
+    page = compare(window, run_of(tmp_path, ids), run_of(tmp_path, [*ids[:-1], 7, 8], generated=2))
+    text = show_view(page, "Text").text
+    assert text.viewport().rect().contains(text.column_rect(399)), "scrolled to the difference"
+    click(text, text.column_rect(398).center())
+    assert "Position 398" in page.inspector.text()
+    for _ in range(3):
+        press(text, Qt.Key.Key_Right)
+    assert "Position 400\nB: ␣t8" in page.inspector.text()
+    below = text.column_rect(400)
+    press(text, Qt.Key.Key_Up)
+    assert text.column_rect(text.selected).top() < text.column_rect(400).top()
+    assert abs(text.column_rect(text.selected).left() - below.left()) < below.width()
+
+
+def test_the_most_changed_head_opens_and_others_can_be_chosen(window):
+    page = compare(window, *SAMPLES)
+    view = show_view(page, "Attention")
+    first, second, difference = view.heatmaps
+    assert view.compared.text().endswith("same tokens: 0–26")
+    assert [row[:2] for row in cells(view.ranking)[:2]] == [["8", "1"], ["9", "0"]]
+    assert difference.picture.title == "B − A · head 8.1" and difference.picture.signed
+    assert first.picture.limits == second.picture.limits
+    assert first.picture.matrix.shape == (27, 27)
+    click(named(view, "Whole texts"))
+    hover(difference, difference.position_of(29, 3))
+    assert difference.readout.text().startswith("no value")
+
+    click_row(view.ranking, 1)
+    assert first.picture.title == "A · head 9.0"
+    a, b, change = (heatmap.picture.matrix.value(20, 3) for heatmap in view.heatmaps)
+    assert change == pytest.approx(float(b) - float(a)) and change != 0
+    press(second, Qt.Key.Key_Right)
+    press(second, Qt.Key.Key_Down)
+    assert second.picture.title == "B · head 10.1"
+    assert view.ranking.selected_items() == [10 * 12 + 1]
+
+    show_view(page, "Text")
+    click(page.overview, page.overview.position_of(5, 6))
+    assert (page.current_view, first.picture.title) == ("Attention", "A · head 5.6")
+
+
+def test_zoom_is_linked_and_comes_back_with_the_selection(window):
+    page = compare(window, *SAMPLES)
+    view = show_view(page, "Attention")
+    click_row(view.ranking, 2)
+    click(named(view, "Skip first token"))
+    wheel(view.heatmaps[2], 4)
+    zoom = view.heatmaps[2].view.viewRange()
+    assert zoom[0][1] - zoom[0][0] < 25
+    assert np.allclose([heatmap.view.viewRange() for heatmap in view.heatmaps], zoom)
+
+    saved, selection = window.workspace(), page.selection()
+    choose(window, "close")
+    window.restore(saved)
+    settle()
+    view = window.page.show_view("Attention")
+    wait_until(lambda: view.heatmaps[0].zoomed)
+    assert window.page.selection() == selection
+    assert np.allclose([heatmap.view.viewRange() for heatmap in view.heatmaps], zoom)
+
+
+def test_a_damaged_selection_is_ignored_or_brought_within_bounds(window):
+    page = compare(window, *SAMPLES)
+    page.select({"layer": 99, "head": "1", "position": -4, "curve": "wavy", "skip_first": None})
+    expected = {"layer": 11, "head": 1, "position": 0, "curve": "sqrt", "skip_first": True}
+    assert page.selection() == {**expected, "whole": False}
+
+
+def test_a_corrupt_head_is_named_and_the_other_run_still_shows(window, tmp_path):
+    paths = run_of(tmp_path, [1, 2, 3]), run_of(tmp_path, [1, 2, 3], seed=1)
+    corrupt_head(paths[1], 0, 0, 1)
+    view = show_view(compare(window, *paths), "Attention")
+    click_row(view.ranking, 7)
+    first, second, difference = view.heatmaps
+    assert cells(view.ranking)[7] == ["0", "1", "–", "–"]
+    assert first.picture and "corrupt" in second.message and "corrupt" in difference.message
+    assert len(problems(window)) == 1
+
+
+@pytest.mark.parametrize("lack", ["attention", "No position"])
+def test_what_cannot_be_compared_says_why_and_is_no_problem(window, tmp_path, lack):
+    other = write_run(tmp_path, None, [4, 5]) if lack == "attention" else run_of(tmp_path, [4, 5])
+    view = show_view(compare(window, run_of(tmp_path, [1, 2]), other), "Attention")
+    assert lack in view.heatmaps[2].message and lack in view.ranking.empty_text
+    assert problems(window) == []
+
+
+def test_a_chosen_tokenizer_reveals_where_the_prompts_differ(window, tmp_path, monkeypatch):
+    paths = make_run(tmp_path, name="one"), make_run(tmp_path, name="two", prompt="a b x d")
+    page = compare(window, *paths)
+    answer_file_dialogs(monkeypatch, write_tokenizer(tmp_path / "tokenizer.json", "abcdx"))
+    click(page.notice.button)
+    assert "position 2: c in A, x in B" in show_view(page, "Text").summary.text()
+    assert page.notice.isHidden()
+
+
+def test_it_follows_a_growing_run_and_outlives_a_vanished_one(window, tmp_path):
+    done, weights = run_of(tmp_path, [1, 2, 3], generated=2), peaked_attention(2, 4, 2, seed=1)
+    facts = {"model_name": "made/up", "prompt": " t1", "prompt_tokens": [(1, " t1")]}
+    with RunWriter(tmp_path, max_tokens=2, **facts) as growing:
+        page = compare(window, done, growing.path)
+        summary = show_view(page, "Text").summary
+        assert "A has 2 more" in summary.text()
+        growing.add_step(2, " t2", attention=weights[..., :1, :1])
+        growing.add_step(9, " t9", attention=weights)
+    wait_until(lambda: "part at generated token 2" in summary.text())
+    settle()
+    shutil.rmtree(growing.path)
+    view = show_view(page, "Attention")
+    assert "not there any more" in view.heatmaps[1].message and view.heatmaps[0].picture
+
+
+def test_the_aligned_texts_export_as_text(window, tmp_path, monkeypatch):
+    paths = (run_of(tmp_path, [1, i], texts=["<s>", t]) for i, t in [(2, "=1+1"), (3, "b")])
+    text = show_view(compare(window, *paths), "Text").text
+    answer_file_dialogs(monkeypatch, tmp_path / "out.csv")
+    text.export_figure_data()
+    settle()
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert rows[1:] == [["0", "<s>", "<s>", "True"], ["1", "'=1+1", "b", "False"]]
+    assert b"&lt;s&gt;" in to_file(text.sketch(), ".svg")

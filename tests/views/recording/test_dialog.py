@@ -1,0 +1,154 @@
+import json
+import sys
+import time
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtTest import QTest
+
+from runglass.backend.errors import RequestError
+from runglass.backend.recording import RunWriter
+from runglass.models.jobs import JobState
+from runglass.views.recording.dialog import RecordDialog, record_run
+from tests.backend.analysis.made import peaked_attention
+from tests.backend.recording.tiny import save_tiny_model
+from tests.backend.runs.made import make_run
+from tests.support.cli import runglass
+from tests.support.window import choose, click, drop, named, press, settle, type_into, wait_until
+
+
+@pytest.fixture(autouse=True)
+def nothing_remembered(monkeypatch):
+    monkeypatch.setattr(RecordDialog, "_last", None)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Takes a function to run in place of the child, which needs seconds to import torch."""
+    monkeypatch.setattr("runglass.views.recording.dialog.missing_extra", lambda: None)
+    return lambda work: monkeypatch.setattr("runglass.models.recording.job.record_in_child", work)
+
+
+def open_dialog(window):
+    choose(window, "record")
+    return window.findChild(RecordDialog)
+
+
+def press_record(dialog):
+    """Without waiting for the job."""
+    QTest.mouseClick(named(dialog, "Record"), Qt.MouseButton.LeftButton)
+
+
+def test_recording_again_without_a_head_ends_in_a_comparison(window, tmp_path):
+    model, base = save_tiny_model(tmp_path / "model"), tmp_path / "runs"
+    prompt = "a\xa0b\r\nc"  # a text box would change both
+    made = runglass("record", "--model", model, "--prompt", prompt, "-o", base, "--top-p=.123")
+    original = drop(window, made.out.strip()).source
+
+    record_run(window, window.page, original, (0, 2))
+    settle()
+    dialog = window.findChild(RecordDialog)
+    assert named(dialog, "Heads to ablate").text() == "0.2"
+    click(named(dialog, "Record"))
+
+    assert window.findChild(RecordDialog) is None
+    _, new, comparison = window.sources()
+    assert comparison.paths == (original.path, new.path) and new.path.parent == base
+    findings = window.page.model.findings
+    assert [field.name for field in findings.metadata if field.matters] == ["ablated_heads"]
+    moved = window.page.model.ranking.moved
+    assert moved[0].max() == 0 and moved[1].min() > 0
+
+
+def test_the_window_follows_the_run_and_cancelling_keeps_it(window, tmp_path, stand_in):
+    allowed = [1]
+
+    def slowly(recording, progress, on_start):
+        weights = peaked_attention(1, 2, 9)
+        with RunWriter(recording.base, model_name="m", prompt="p", max_tokens=9) as run:
+            on_start(run.path)
+            for n in range(1, 10):
+                while n > allowed[0]:
+                    progress.check()
+                    time.sleep(0.005)
+                run.add_step(n, "t", attention=weights[..., :n, :n])
+
+    stand_in(slowly)
+    dialog = open_dialog(window)
+    type_into(named(dialog, "Prompt"), "p")
+    type_into(named(dialog, "Folder of runs"), str(tmp_path))
+    press_record(dialog)
+    wait_until(lambda: window.page and "Attention" in window.page.view_names)
+    allowed[0] = 4
+    wait_until(lambda: window.page.selection()["step"] == 3)
+    (job,) = (job for job in window.jobs.running if not job.quiet)
+    job.cancel()
+    settle()
+    metadata = json.loads((window.page.source.path / "metadata.json").read_text())
+    assert (job.state, metadata["num_generated_tokens"]) == (JobState.CANCELLED, 4)
+
+
+def test_a_refusal_shows_in_the_dialog_which_keeps_the_fields(window, stand_in):
+    def refuse(recording, progress, on_start):
+        raise RequestError(recording.model, f"head {recording.ablate[0]} does not exist")
+
+    stand_in(refuse)
+    dialog = open_dialog(window)
+    click(named(dialog, "Record"))
+    assert dialog.status.text() == "Enter a prompt"
+    type_into(named(dialog, "Prompt"), "<b>hello")
+    type_into(named(dialog, "Heads to ablate"), "five")
+    click(named(dialog, "Record"))
+    assert "'five' is not a head" in dialog.status.text()
+    type_into(named(dialog, "Heads to ablate"), "99.10")
+    press(named(dialog, "Heads to ablate"), Qt.Key.Key_Return)
+    assert "(99, 10) does not exist" in dialog.status.text()
+    assert named(dialog, "Record").isEnabled() and not window.sources()
+
+    press(dialog, Qt.Key.Key_Escape)
+    again = open_dialog(window).form.recording()
+    assert (again.prompt, again.ablate) == ("<b>hello", ())
+
+
+def test_escape_cancels_a_model_that_is_still_loading(window, stand_in):
+    def load_for_ever(recording, progress, on_start):
+        progress.begin("Loading the model")
+        while True:
+            progress.check()
+            time.sleep(0.005)
+
+    stand_in(load_for_ever)
+    dialog = open_dialog(window)
+    type_into(named(dialog, "Prompt"), "p")
+    press_record(dialog)
+    wait_until(lambda: dialog.status.text() == "Loading the model…")
+    (job,) = window.jobs.running
+    press(dialog, Qt.Key.Key_Escape)
+    assert job.state is JobState.CANCELLED
+
+
+def test_without_the_extra_it_says_how_to_install_it(window, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    record_run(window, window, drop(window, make_run(tmp_path)).source, (1, 2))
+    settle()
+    dialog = window.findChild(RecordDialog)
+    assert 'pip install "runglass[record]"' in dialog.notice.label.text()
+    assert not named(dialog, "Record").isEnabled()
+    click(named(dialog, "Copy as command"))
+    assert "--ablate=1.2" in QGuiApplication.clipboard().text()
+
+
+def test_tab_goes_through_the_fields_in_reading_order(window, stand_in):
+    dialog = open_dialog(window)
+    named(dialog, "Temperature").setValue(1)
+    named(dialog, "Model").setFocus()
+    visited = []
+    for _ in range(13):
+        QTest.keyClick(dialog.focusWidget(), Qt.Key.Key_Tab)
+        visited.append(dialog.focusWidget().accessibleName())
+    assert visited == [
+        *("Folder…", "Prompt", "Tokens to generate", "Device", "Temperature", "Top-k", "Top-p"),
+        *("Seed", "Heads to ablate", "Attention to store", "Store logits too", "Folder of runs"),
+        "Choose…",
+    ]
