@@ -24,11 +24,12 @@ def strongest_links(picture: AttentionPicture, queries: range | list[int], curve
     low, high = picture.limits or (0, 1)
     scale = Scale.fitting((0, max(high, -low)), curve)
     levels = np.nan_to_num(scale.position(np.abs(values)) * LEVELS).round().astype(np.uint8)
+    if picture.skips_first:
+        levels[:, 0] = 0
     cells = np.flatnonzero(levels)
     seen = len(cells)
     if seen > _MOST_LINES:
-        # By level and not by weight, so that a first token beyond the scale cannot crowd all out.
-        cells = cells[np.argpartition(levels.ravel()[cells], -_MOST_LINES)[-_MOST_LINES:]]
+        cells = cells[np.argpartition(np.abs(values.ravel()[cells]), -_MOST_LINES)[-_MOST_LINES:]]
     found: list[list[tuple[int, int]]] = [[] for _ in range(LEVELS)]
     for cell in cells.tolist():
         row, key = divmod(cell, values.shape[1])

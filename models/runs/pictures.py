@@ -32,6 +32,8 @@ class AttentionPicture(Picture):
     cells: Weights = field(kw_only=True)
     #: The first position of each row and column, and then the end.
     starts: Sequence[int] = field(kw_only=True)
+    #: Whether the first column is left out of `limits`.
+    skips_first: bool = field(kw_only=True)
     #: What is shown, for a sentence: "head 4.11".
     subject: str = field(kw_only=True)
 
@@ -78,6 +80,7 @@ def attention_picture(
         weights=weights,
         cells=cells,
         starts=starts,
+        skips_first=skip_first,
         subject=subject,
     )
 

@@ -1,11 +1,15 @@
 """The Attention tab: the text, all heads, the chosen one at large, and the steps."""
 
 from collections.abc import Callable
+from functools import cached_property
+from itertools import pairwise
+from typing import TypeVar
 
 from PySide6.QtCore import QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QMenu, QStackedWidget
+from PySide6.QtWidgets import QMenu, QStackedWidget, QVBoxLayout, QWidget
 
+from runglass.models.reader import Reader
 from runglass.models.runs.measures import Measures
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.pictures import PICTURE_FIELDS, AttentionPicture, attention_picture
@@ -21,6 +25,8 @@ from runglass.views.runs.steps import StepStrip
 from runglass.views.runs.text_panel import TextPanel
 from runglass.views.runs.view import RunView
 
+W = TypeVar("W", bound=QWidget)
+
 _STEP_KEYS = {Qt.Key.Key_Comma: -1, Qt.Key.Key_Period: 1}
 
 
@@ -33,28 +39,64 @@ class _AttentionMap(Heatmap):
         self.cleared.emit(self.message)
 
 
+class _Slot(QWidget):
+    """Keeps the room for a part that is built later."""
+
+    def __init__(self, height: int = 0) -> None:
+        super().__init__()
+        self.setMinimumHeight(height)
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+
+    def fill(self, part: W) -> W:
+        self.setMinimumHeight(0)
+        self._layout.addWidget(part)
+        part.show()
+        return part
+
+
 class AttentionView(RunView):
+    """The heatmap comes first. Built all at once, the parts around it would stall the window."""
+
     def __init__(
         self, model: RunModel, measures: Measures, choose_tokenizer: Callable[[], None]
     ) -> None:
         super().__init__(model)
         self.picture: AttentionPicture | None = None
-        self._loading = False
-        self.text = TextPanel(model, choose_tokenizer)
-        self.heads = GridPanel(model, measures)
         self.heatmap = _AttentionMap("Attention", curve=model.selection.curve, arrows=False)
         self.lines: LineView | None = None
-        self.steps = StepStrip(model, lambda: self._loading)
+        self._measures, self._choose_tokenizer = measures, choose_tokenizer
+        self._loading = False
+        self._turns = Reader(self)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.heatmap)
-        pictures = split((self.heads, 41), (self._stack, 59))
-        body = split((self.text, 3), (pictures, 17), vertical=True)
-        column(AttentionControls(model), body, self.steps, grow=body, into=self)
+        line = self.fontMetrics().height()
+        self._above, self._below = _Slot(line + 24), _Slot(2 * line + 35)
+        self._top, self._left = _Slot(), _Slot()
+        self._unbuilt = ["controls", "heads", "steps", "text"]
+        pictures = split((self._left, 41), (self._stack, 59))
+        body = split((self._top, 4), (pictures, 21), vertical=True)
+        column(self._above, body, self._below, grow=body, into=self)
         self.heatmap.loaded.connect(self._show)
         self.heatmap.cleared.connect(self._fail)
         self.heatmap.cell_chosen.connect(self._choose_cell)
         self.heatmap.menu_opening.connect(self._extend_menu)
-        self.heads.grid.menu_opening.connect(self._extend_grid_menu)
+
+    @cached_property
+    def controls(self) -> AttentionControls:
+        return self._above.fill(AttentionControls(self.model))
+
+    @cached_property
+    def heads(self) -> GridPanel:
+        return self._left.fill(GridPanel(self.model, self._measures))
+
+    @cached_property
+    def steps(self) -> StepStrip:
+        return self._below.fill(StepStrip(self.model, lambda: self._loading))
+
+    @cached_property
+    def text(self) -> TextPanel:
+        return self._top.fill(TextPanel(self.model, self._choose_tokenizer))
 
     @property
     def figure(self) -> Heatmap | LineView:
@@ -97,21 +139,44 @@ class AttentionView(RunView):
             self.heatmap.clear("The run has no readable attention any more.")
 
     def _show(self, picture: AttentionPicture) -> None:
-        if self.picture is None and not self.isAncestorOf(self.focusWidget() or self.window()):
-            self.figure.setFocus()  # so that the arrow keys work at once
-        self.picture, self._loading = picture, False
-        self.text.show_picture(picture)
+        self.picture = picture
         if self.lines and self.figure is self.lines:
             self.lines.show_picture(picture, self.model.selection.curve)
         self._mark()
-        self.model.finish_opening()
+        self._after_loading()
 
     def _fail(self, message: str) -> None:
-        self.picture, self._loading = None, False
-        self.text.show_picture(None)
+        self.picture = None
         if self.lines:
             self.lines.clear(message)
-        self.model.finish_opening()
+        self._after_loading()
+
+    def _after_loading(self) -> None:
+        self._loading = False
+        if self._unbuilt:
+            # A round trip to a worker gives the event loop its turn, and counts as being busy.
+            self._turns.request(lambda _: None, self._build_next)
+        else:
+            self.text.show_picture(self.picture)
+            self.model.finish_opening()
+
+    def _build_next(self, _: None) -> None:
+        getattr(self, self._unbuilt.pop(0))
+        if not self._unbuilt:
+            self._settle_focus()
+        self._after_loading()
+
+    def _settle_focus(self) -> None:
+        """The Tab key goes from top to bottom, and the arrow keys work at once."""
+        parts = self.controls, self.text, self.heads, self._stack, self.steps
+        inside = [widget for part in parts for widget in part.findChildren(QWidget)]
+        stops = [
+            w for w in inside if w.focusPolicy() & Qt.FocusPolicy.TabFocus and not w.focusProxy()
+        ]
+        for before, after in pairwise(w for w in stops if w.window() is self.window()):
+            self.setTabOrder(before, after)
+        if self.isVisible() and not self.isAncestorOf(self.window().focusWidget() or self.window()):
+            self.figure.setFocus()
 
     def _switch_figure(self) -> None:
         if self.model.selection.lines and self.lines is None:
@@ -168,6 +233,3 @@ class AttentionView(RunView):
         action.setEnabled(bool(cell or self.model.selection.cell))
         if self.model.selection.view == "head":
             add_head_actions(menu, self, self.model, self.model.selection.place)
-
-    def _extend_grid_menu(self, menu: QMenu, head: tuple[int, int]) -> None:
-        add_head_actions(menu, self, self.model, head)

@@ -1,7 +1,7 @@
 """Filling the inspector: the selected head and token, the run, and what was assumed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
 
@@ -35,38 +35,46 @@ class Details(QObject):
         self._page, self._inspector = page, page.inspector
         self._model, self._measures = model, measures
         self._listed_arrays: set[str] = set()
+        self._shown: tuple[int, bool] | None = None
         self.bars = AlternativeBars()
         self._scorer = link("Score all heads", self._score)
         self._linker = link("Which heads link these two?", self._find_links)
         self._timer = QTimer(self, singleShot=True, interval=_DELAY_MS)
-        self._timer.timeout.connect(self._show_selection)
-        self._show_selection()
-        self._show_run()
-        model.contents_changed.connect(self._show_run)
-        for signal in (model.contents_changed, model.selection_changed, measures.changed):
-            signal.connect(lambda *_: self._timer.start())
+        self._timer.timeout.connect(self._show)
+        model.selection_changed.connect(lambda _: self._timer.start())
+        for signal in (model.contents_changed, measures.changed, page.views_changed):
+            signal.connect(lambda: self._timer.isActive() or self._timer.start())
+        self._timer.start()
 
-    def _show_selection(self) -> None:
+    def _show(self) -> None:
+        # A log's record needs the room.
+        brief = self._page.current_view == "Telemetry"
+        self._show_selection(brief)
+        if self._shown != (self._model.revision, brief):
+            self._shown = self._model.revision, brief
+            self._show_run(brief)
+
+    def _show_selection(self, brief: bool) -> None:
         contents, selection, inspector = (
             self._model.contents,
             self._model.selection,
             self._inspector,
         )
         attention = contents.attention
-        is_head = attention is not None and selection.view == "head"
+        is_head = attention is not None and selection.view == "head" and not brief
         scores = list(self._scores(attention)) if attention and is_head else []
         title = f"Layer {selection.layer}, head {selection.head}"
         inspector.show_facts("Head", scores, title)
         unscored = is_head and not scores and not self._measures.is_running("entropy")
         inspector.show_widget("Scorer", _at_left(self._scorer), title, visible=unscored)
 
-        cell = self._measures.describe("link") if selection.cell else ""
+        cell = self._measures.describe("link") if selection.cell and not brief else ""
         inspector.show_widget("Link", _at_left(self._linker), cell, visible=bool(cell))
 
         position = selection.tokens[-1] if selection.tokens else None
         label = "" if position is None else contents.labels[position]
         facts = [] if position is None else _token_facts(contents, position)
-        inspector.show_facts("Token", facts, f"Token {label}")
+        inspector.show_facts("Token", facts, f"Token “{label}”")
         if position is not None:
             self.bars.show_token(contents.tokens[position])
         has_bars = position is not None and bool(self.bars.token.alternatives)
@@ -87,17 +95,21 @@ class Details(QObject):
     def _score(self) -> None:
         self._measures.retry()
         self._measures.table("entropy")
-        self._show_selection()
+        self._show()
 
     def _find_links(self) -> None:
         self._model.order_by("link")
         self._page.show_view("Attention")
 
-    def _show_run(self) -> None:
+    def _show_run(self, brief: bool) -> None:
         run, contents = self._model.run, self._model.contents
-        self._inspector.show_facts("Prompt", [("", contents.prompt)] if contents.prompt else [])
-        self._inspector.show_facts("Run", _run_facts(contents))
-        self._inspector.show_facts("Assumed", contents.assumptions.items())
+        sections: dict[str, Iterable[Fact]] = {
+            "Prompt": [("", contents.prompt)] if contents.prompt else [],
+            "Run": _run_facts(contents),
+            "Assumed": contents.assumptions.items(),
+        }
+        for key, facts in sections.items():
+            self._inspector.show_facts(key, () if brief else facts)
         for name in (f"{TENSORS}/{array}" for array in run.arrays):
             if name != ATTENTION and name not in self._listed_arrays:
                 self._listed_arrays.add(name)

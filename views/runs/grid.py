@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from PySide6.QtCore import QPoint, QRect, QSize, Qt, Signal
+from PySide6.QtCore import QPoint, QRect, QSize, Qt
 from PySide6.QtGui import (
     QFontMetrics,
     QHideEvent,
@@ -32,6 +32,7 @@ from runglass.views.common.theme import PAPER, appearance
 from runglass.views.runs.canvas import Canvas
 from runglass.views.runs.grid_layout import GridLayout
 from runglass.views.runs.grid_painter import GridPainter, grid_margins, small_font
+from runglass.views.runs.head_menu import add_head_actions
 
 _ZOOM_KEYS = {Qt.Key.Key_Plus: 1.25, Qt.Key.Key_Equal: 1.25, Qt.Key.Key_Minus: 0.8, Qt.Key.Key_0: 0}
 # Beyond the visible heads, those that fit in this many pixels are loaded ahead.
@@ -40,9 +41,6 @@ _PIXELS_AHEAD = 12_000_000
 
 class HeadGrid(Canvas):
     """A thumbnail for each head, by layer and head or ranked by a measure."""
-
-    #: Carries the context menu before it opens, and the head under the pointer.
-    menu_opening = Signal(object, object)
 
     def __init__(self, model: RunModel) -> None:
         super().__init__("All heads")
@@ -53,6 +51,7 @@ class HeadGrid(Canvas):
         self.images: dict[Head, QImage | None] = {}
         self._shades: Batch = {}
         self._values: HeadTable | None = None
+        self._margins = grid_margins(self.font(), ranked=False)
         self._color_map: str | None = None
         self._painted_with = self._colors()
         self._look: Look | None = None
@@ -109,7 +108,7 @@ class HeadGrid(Canvas):
         grid = GridPainter(painter, self.theme, self.cells, self._window(), self._origin())
         grid.cells(area, self.images, self._values)
         if self.theme is not PAPER:
-            grid.outline(self._selected(self.model.selection))
+            grid.outline(*self._selected(self.model.selection))
         if not self._window().contains(area):
             grid.color_bar(self._colors())
             if self._values is None:
@@ -123,11 +122,10 @@ class HeadGrid(Canvas):
         return f"Layer {head[0]}, head {head[1]}{value}{corrupt}"
 
     def extend_menu(self, menu: QMenu, point: QPoint) -> None:
-        self.menu_opening.emit(menu, self.head_at(point) or self.model.selection.place)
+        add_head_actions(menu, self, self.model, self.head_at(point) or self.model.selection.place)
 
     def figure_size(self) -> QSize:
-        margins = grid_margins(self.font(), ranked=self.is_ranked)
-        return self.viewport().size().boundedTo(self.cells.size.grownBy(margins))
+        return self.viewport().size().boundedTo(self.cells.size.grownBy(self._margins))
 
     def figure_rows(self) -> Rows | None:
         look, heads = self._look, self.cells.heads
@@ -172,15 +170,16 @@ class HeadGrid(Canvas):
         if selection.differs(before, "step", "curve", "skip_first"):
             self._load()
         if selection.differs(before, "layer", "head", "view"):
-            for head in (*self._selected(before), *self._selected(selection)):
-                place = self.cells.rect(head).translated(self._origin())
-                self.viewport().update(place.adjusted(-3, -3, 3, 3))
+            for first, last in map(self._selected, (before, selection)):
+                place = self.cells.rect(first).united(self.cells.rect(last))
+                self.viewport().update(place.translated(self._origin()).adjusted(-3, -3, 3, 3))
             self._reveal(selection.place)
 
-    def _selected(self, selection: Selection) -> list[Head]:
+    def _selected(self, selection: Selection) -> tuple[Head, Head]:
+        """The first and the last of the heads that the main picture shows."""
         if selection.view == "head" or self.is_ranked:
-            return [selection.place]
-        return [(selection.layer, head) for head in range(self.cells.columns)]
+            return selection.place, selection.place
+        return (selection.layer, 0), (selection.layer, self.cells.columns - 1)
 
     def _arrange(self) -> None:
         attention = self.model.contents.attention
@@ -189,8 +188,8 @@ class HeadGrid(Canvas):
         if self._values is not None and self._values.shape != (attention.layers, attention.heads):
             self._values = None
         # Sizes leave room for a scroll bar, or its coming and going would change them for ever.
-        margins = grid_margins(self.font(), ranked=self.is_ranked)
-        room = self.maximumViewportSize().shrunkBy(margins)
+        self._margins = grid_margins(self.font(), ranked=self.is_ranked)
+        room = self.maximumViewportSize().shrunkBy(self._margins)
         if self._values is None:
             heads = list(attention.all_heads())
             self.cells = GridLayout.by_place(heads, attention.heads, room, self.zoom)
@@ -226,11 +225,10 @@ class HeadGrid(Canvas):
 
     def _take(self, batch: Batch) -> None:
         self._shades |= batch
-        changed = QRect()
         for head in batch:
             self.images.pop(head, None)
-            changed |= self.cells.rect(head)
-        self.viewport().update(changed.translated(self._origin()).intersected(self._window()))
+        if not batch.keys().isdisjoint(self._visible()):
+            self.viewport().update(self._window())
 
     def _reveal(self, head: Head) -> None:
         rect, window = QRect(self.cells.rect(head).topLeft(), self.cells.pitch), self._window()
@@ -241,8 +239,7 @@ class HeadGrid(Canvas):
             bar.setValue(min(start, max(bar.value(), end - room + 1)))
 
     def _window(self) -> QRect:
-        margins = grid_margins(self.font(), ranked=self.is_ranked)
-        return self.viewport().rect().marginsRemoved(margins)
+        return self.viewport().rect().marginsRemoved(self._margins)
 
     def _origin(self) -> QPoint:
         scrolled = QPoint(self.horizontalScrollBar().value(), self.verticalScrollBar().value())

@@ -41,7 +41,7 @@ class GridLayout:
         columns = max(1, room.width() // (_zoomed(_LABELLED, max(1, zoom)) + _GAP))
         return cls(heads, columns, _zoomed(room.width() // columns - _GAP, 1), line + 2)
 
-    @property
+    @cached_property
     def pitch(self) -> QSize:
         return QSize(self.side + _GAP, self.side + _GAP + self.label_height)
 
@@ -59,7 +59,8 @@ class GridLayout:
 
     def rect(self, head: Head) -> QRect:
         row, column = divmod(self.numbers.get(head, 0), self.columns)
-        return QRect(column * self.pitch.width(), row * self.pitch.height(), self.side, self.side)
+        across = self.side + _GAP
+        return QRect(column * across, row * (across + self.label_height), self.side, self.side)
 
     def spans(self, area: QRect) -> tuple[range, range]:
         """The rows and the columns that touch `area`."""

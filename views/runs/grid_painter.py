@@ -47,14 +47,16 @@ class GridPainter:
         self, area: QRect, images: Mapping[Head, QImage | None], values: HeadTable | None
     ) -> None:
         """Heads without an image are still loading, and those with None are corrupt."""
-        painter, empty = self.painter, self.theme.color("window")
+        painter = self.painter
+        heads = self.layout.within(area.intersected(self.window).translated(-self.origin))
+        rects = list(map(self.layout.rect, heads))
         painter.save()
         painter.setClipRect(self.window)
         painter.translate(self.origin)
-        painter.setPen(self.theme.color("muted"))
-        for head in self.layout.within(area.intersected(self.window).translated(-self.origin)):
-            rect = self.layout.rect(head)
-            painter.fillRect(rect, empty)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(self.theme.color("window"))
+        painter.drawRects(rects)
+        for head, rect in zip(heads, rects, strict=True):
             if (image := images.get(head)) is not None:
                 painter.drawImage(rect, image)
             elif head in images:
@@ -63,8 +65,8 @@ class GridPainter:
                 self._label(rect, head, values[head])
         painter.restore()
 
-    def outline(self, heads: list[Head]) -> None:
-        outline = self.layout.rect(heads[0]).united(self.layout.rect(heads[-1]))
+    def outline(self, first: Head, last: Head) -> None:
+        outline = self.layout.rect(first).united(self.layout.rect(last))
         self.painter.save()
         self.painter.setClipRect(self.window.adjusted(-3, -3, 3, 3))
         self.painter.setPen(QPen(self.theme.color(1), 3, j=Qt.PenJoinStyle.MiterJoin))

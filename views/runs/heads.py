@@ -10,6 +10,8 @@ from runglass.backend.analysis.scores import NEED_TOKEN_IDS, SCORES
 from runglass.backend.analysis.sweep import HeadTable
 from runglass.backend.columns import Column, is_missing
 from runglass.backend.matrix import Axis, DenseMatrix, Picture
+from runglass.backend.progress import Progress
+from runglass.backend.shading import finite_range
 from runglass.models.runs.measures import UNITS, Measures, title_of
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import MEASURES, Selection
@@ -100,9 +102,13 @@ class HeadsView(RunView):
             return
         unit = UNITS.get(measure, "share of attention")
         title = f"{self._measures.describe(measure)} · step {self.model.selection.step}"
-        self.heatmap.load(
-            lambda _: Picture(DenseMatrix(table), Axis("layer"), Axis("head"), unit, title)
-        )
+
+        def picture(progress: Progress) -> Picture:
+            low, high = finite_range(table)
+            axes = Axis("layer"), Axis("head")
+            return Picture(DenseMatrix(table), *axes, unit, title, limits=(min(low, 0), high))
+
+        self.heatmap.load(picture)
 
     def _show_table(
         self, tables: dict[str, HeadTable | None], like: HeadTable, chosen: str

@@ -108,7 +108,8 @@ class LineView(Plot):
         if self.picture:
             self.lines, drawn = lines, sum(map(len, lines.levels))
             note = f"the {drawn:,} strongest of {lines.seen:,} links" if drawn < lines.seen else ""
-            self.set_caption(self.picture.title, f"{self.picture.note}\n{note}")
+            said = self.picture.note.replace("left out of the scale", "left out")
+            self.set_caption(self.picture.title, f"{said}\n{note}")
 
     def _highlight(self) -> None:
         picture, curve = self.picture, self._curve

@@ -1,7 +1,7 @@
 """The page of one run."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QWidget
 
@@ -19,6 +19,9 @@ from runglass.views.runs.attention import AttentionView
 from runglass.views.runs.details import Details
 from runglass.views.runs.text_panel import TextView
 
+if TYPE_CHECKING:
+    from runglass.views.runs.telemetry import RunTelemetry
+
 _ORDER = ("Attention", "Heads", "Text", "Telemetry", "Layers")
 
 
@@ -29,6 +32,8 @@ class RunPage(Page):
 
     def __init__(self, source: Run, host: Host) -> None:
         super().__init__(source, host)
+        self._telemetry: RunTelemetry | None = None
+        self._telemetry_state: dict[str, Any] = {}
         self.model = RunModel(self, source)
         self.measures = Measures(self.model, host.jobs)
         self.details = Details(self, self.model, self.measures)
@@ -45,14 +50,21 @@ class RunPage(Page):
             commands["run.tokenizer"] = self._choose_tokenizer
         if self._removable:
             commands["run.delete"] = self._delete
+        if self._telemetry and self.current_view == "Telemetry":
+            commands |= self._telemetry.log.commands()
         return commands
 
     def selection(self) -> dict[str, Any]:
         tokenizer = self.model.tokenizer
-        return {**self.model.selection.saved(), "tokenizer": tokenizer and str(tokenizer)}
+        log = self._telemetry.log.state() if self._telemetry else self._telemetry_state
+        extras = {"tokenizer": tokenizer and str(tokenizer), "telemetry": log}
+        return self.model.selection.saved() | extras
 
     def select(self, selection: Mapping[str, Any]) -> None:
         self.model.restore(selection)
+        self._telemetry_state = value_in(selection, "telemetry", dict) or {}
+        if self._telemetry:
+            self._telemetry.log.restore(self._telemetry_state)
         asked = [value_in(selection, name, int) for name in ("step", "layer", "head")]
         if attention := self.model.contents.attention:
             attention.require(*(index or 0 for index in asked))
@@ -70,7 +82,7 @@ class RunPage(Page):
         builders: dict[str, Callable[[], QWidget]] = {}
         if contents.attention:
             builders |= {"Attention": self._build_attention, "Heads": self._build_heads}
-        if run.telemetry:
+        if run.telemetry or contents.generated:
             builders["Telemetry"] = self._build_telemetry
         if run.has_layer_values:
             builders["Layers"] = self._build_layers
@@ -103,7 +115,8 @@ class RunPage(Page):
     def _build_telemetry(self) -> QWidget:
         from runglass.views.runs.telemetry import RunTelemetry
 
-        return RunTelemetry(self.model, self.host)
+        self._telemetry = RunTelemetry(self, self.model, self._telemetry_state)
+        return self._telemetry
 
     def _build_layers(self) -> QWidget:
         from runglass.views.runs.layers import LayersView

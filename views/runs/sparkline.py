@@ -128,10 +128,10 @@ class Sparkline(Canvas):
         above = QRect(plot.left(), 3, plot.width(), line)
         painter.drawText(above, _Align.AlignLeft, title)
         if step < len(self._values) and self.theme is not PAPER:
-            value = format_number(self._values[step].item(), 3)
-            if painter.fontMetrics().horizontalAdvance(f"{title}  {value}") < above.width():
+            current = format_number(self._values[step].item(), 3)
+            if painter.fontMetrics().horizontalAdvance(f"{title}  {current}") < above.width():
                 painter.setPen(self.theme.color("text"))
-                painter.drawText(above, _Align.AlignRight, value)
+                painter.drawText(above, _Align.AlignRight, current)
 
     def _area(self) -> QRectF:
         line, left = self.fontMetrics().height(), self.fontMetrics().horizontalAdvance("−0.00") + 4

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 from PySide6.QtCore import QMargins, QPoint, QRect, QRectF, QSize, Qt
 from PySide6.QtGui import (
     QColor,
@@ -25,7 +28,7 @@ from runglass.models.runs.selection import Selection
 from runglass.models.runs.tints import Tints, value_at
 from runglass.views.common.plot import ARROWS
 from runglass.views.common.saving import Rows
-from runglass.views.common.theme import PAPER
+from runglass.views.common.theme import PAPER, Theme
 from runglass.views.runs.canvas import Canvas
 from runglass.views.runs.ramp import paint_ramp
 from runglass.views.runs.text_flow import Piece, TextFlow, pieces_of
@@ -42,7 +45,8 @@ class TokenText(Canvas):
         self.model = model
         self.tints = Tints()
         self._plain_prompt = False
-        self.flow = self._set_lines()
+        self._set_for: object = None
+        self.flow = TextFlow((), 0, (self.fontMetrics(), self.fontMetrics()), 0)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumHeight(self._margins().top() + self.flow.line + 4)
         model.contents_changed.connect(self._arrange)
@@ -65,14 +69,10 @@ class TokenText(Canvas):
     def paint(self, painter: QPainter, area: QRect) -> None:
         self._paint_caption(painter)
         window, origin = self.viewport().rect().marginsRemoved(self._margins()), self._origin()
-        painter.setClipRect(window.adjusted(-2, -2, _EDGE, 0))
+        painter.setClipRect(window.adjusted(-2, -1, _EDGE, 0))
         painter.translate(origin)
         pieces = self.flow.between(window.top() - origin.y(), window.bottom() - origin.y())
-        for generated, font in enumerate(self._fonts()):
-            painter.setFont(font)
-            for piece in pieces:
-                if piece.generated == generated:
-                    self._paint_piece(painter, piece)
+        self._paint_pieces(painter, pieces)
         selected = set() if self.theme is PAPER else set(self.model.selection.tokens)
         queries = set(self.tints.queries)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -159,7 +159,7 @@ class TokenText(Canvas):
             bar.setValue(min(top, max(bar.value(), top + self.flow.line - bar.pageStep())))
 
     def _arrange(self) -> None:
-        self.flow = self._set_lines()
+        self._set_lines()
         bar, room = self.verticalScrollBar(), self.viewport().height() - self._margins().top()
         bar.setPageStep(room)
         bar.setSingleStep(self.flow.line)
@@ -167,42 +167,41 @@ class TokenText(Canvas):
         self._reveal()
         self.viewport().update()
 
-    def _set_lines(self) -> TextFlow:
+    def _set_lines(self) -> None:
         contents, (plain, bold) = self.model.contents, self._fonts()
         # The scroll bar's room is always kept, so that its coming does not break the lines anew.
         width = self.width() - 2 * _EDGE - self.verticalScrollBar().sizeHint().width()
-        pieces = pieces_of(contents, plain_prompt=self._plain_prompt) if self.isVisible() else ()
-        fonts = QFontMetrics(plain), QFontMetrics(bold)
-        return TextFlow(pieces, contents.prompt_length, fonts, width)
+        wanted = self.model.revision, width, self._plain_prompt and contents.lacks_prompt_tokens
+        if wanted != self._set_for and self.isVisible():
+            self._set_for, fonts = wanted, (QFontMetrics(plain), QFontMetrics(bold))
+            pieces = pieces_of(contents, plain_prompt=self._plain_prompt)
+            self.flow = TextFlow(pieces, contents.prompt_length, fonts, width)
 
     def _paint_caption(self, painter: QPainter) -> None:
         line = QRect(_EDGE, 4, self.viewport().width() - 2 * _EDGE, self.fontMetrics().height())
         if ends := self.tints.ends:
             words = format_number(ends[0], 2), format_number(ends[1], 3)
-            line.setRight(paint_ramp(painter, line, [*map(self._tint, (0, 1))], words, self.theme))
+            line.setRight(paint_ramp(painter, line, _tints(self.theme), words, self.theme))
         painter.setPen(self.theme.color("muted"))
         title = one_line(self.tints.title)
         title = self.fontMetrics().elidedText(title, Qt.TextElideMode.ElideRight, line.width() - 8)
         painter.drawText(line, Qt.AlignmentFlag.AlignLeft, title)
 
-    def _paint_piece(self, painter: QPainter, piece: Piece) -> None:
-        if piece.position is not None:
-            strength = value_at(self.tints.strengths, piece.position)
-            painter.fillRect(piece.rect, self._tint(0 if math.isnan(strength) else strength))
-        painter.setPen(self.theme.color("muted" if piece.position is None else "text"))
-        painter.drawText(piece.rect, Qt.AlignmentFlag.AlignCenter, piece.text)
-
-    def _tint(self, strength: float) -> QColor:
-        """Never so strong that the text on it is hard to read."""
-        none, full = (
-            QColor(self.theme.window),
-            QColor("#b4620a" if self.theme.is_dark else "#f5a523"),
-        )
-        return QColor(
-            round(none.red() + strength * (full.red() - none.red())),
-            round(none.green() + strength * (full.green() - none.green())),
-            round(none.blue() + strength * (full.blue() - none.blue())),
-        )
+    def _paint_pieces(self, painter: QPainter, pieces: list[Piece]) -> None:
+        tints, (plain, bold) = _tints(self.theme), self._fonts()
+        for piece in pieces:
+            if piece.position is not None:
+                strength = value_at(self.tints.strengths, piece.position)
+                shade = 0 if math.isnan(strength) else round(strength * (len(tints) - 1))
+                painter.fillRect(piece.rect, tints[shade])
+        down = (self.flow.line - 2 - self.fontMetrics().height()) // 2 + self.fontMetrics().ascent()
+        for (is_token, generated), run in groupby(
+            pieces, lambda p: (p.position is not None, p.generated)
+        ):
+            painter.setFont(bold if generated else plain)
+            painter.setPen(self.theme.color("text" if is_token else "muted"))
+            for piece in run:
+                painter.drawText(piece.rect.left() + 1, piece.rect.top() + down, piece.text)
 
     def _fonts(self) -> tuple[QFont, QFont]:
         bold = QFont(self.font())
@@ -214,6 +213,14 @@ class TokenText(Canvas):
 
     def _origin(self) -> QPoint:
         return QPoint(_EDGE, self._margins().top() - self.verticalScrollBar().value())
+
+
+@cache
+def _tints(theme: Theme) -> list[QColor]:
+    """From none to full, which is never so strong that the text on it is hard to read."""
+    ends = QColor(theme.window), QColor("#b4620a" if theme.is_dark else "#f5a523")
+    shades = np.linspace(*([c.red(), c.green(), c.blue()] for c in ends), num=48)
+    return [QColor(*shade) for shade in shades.round().astype(int).tolist()]
 
 
 def _rows(contents: Contents, tints: Tints) -> Iterator[list[Any]]:

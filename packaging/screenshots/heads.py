@@ -1,0 +1,13 @@
+"""The sample run's heads ordered by induction, and the first of them as lines."""
+
+from pathlib import Path
+
+from runglass.app.application import DEMO_RUN
+from runglass.app.snapshot import settle
+from runglass.app.window import MainWindow
+from tests.support.window import drop
+
+
+def stage(window: MainWindow, scratch: Path) -> None:
+    drop(window, DEMO_RUN).model.select(order="induction", layer=5, head=5, lines=True)
+    settle()
