@@ -4,7 +4,9 @@ Run the same command again to resume.
 """
 
 import argparse
+import contextlib
 import math
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +69,13 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
         workers=options.workers,
         scheduler=options.scheduler,
     )
-    show = _print_json if options.json else _print_plan
+
+    def show(plan: "Plan") -> None:
+        # A batch job's log gets the plan now, and a reader that has left does not stop the merge.
+        with contextlib.suppress(BrokenPipeError):
+            (_print_json if options.json else _print_plan)(plan)
+            sys.stdout.flush()
+
     with open_executor(request, progress) as executor:
         from runglass.backend.merge.job import merge  # loads while the workers start
 

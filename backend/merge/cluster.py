@@ -10,7 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from runglass.backend.errors import RunglassError, UnsupportedError, cause_of
+from runglass.backend.errors import DamagedError, RunglassError, UnsupportedError, cause_of
+from runglass.backend.files import locate
 from runglass.backend.merge.executor import POLL_SECONDS, Executor, Task
 from runglass.backend.progress import Progress
 
@@ -77,6 +78,8 @@ class Cluster(Executor):
 def _check_worker(source: Path, wanted: str) -> None:
     if (found := version("runglass")) != wanted:
         raise UnsupportedError("", f"the cluster's workers have Runglass {found}, not {wanted}")
-    if not source.exists():
+    try:
+        locate(source).tree.close()
+    except DamagedError as error:
         cause = "the cluster's workers do not see it; they need the same file system and paths"
-        raise UnsupportedError(source, cause)
+        raise UnsupportedError(source, cause) from error

@@ -4,6 +4,8 @@ import gzip
 import json
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,25 +21,22 @@ _SHUFFLES = {"noshuffle": 0, "shuffle": 1, "bitshuffle": 2}
 _Encoder = Callable[[NDArray[Any]], bytes]
 
 
-def shard_blocks(array: Array, rows: NDArray[Any]) -> Iterator[bytes]:
+def shard_blocks(array: Array, rows: NDArray[Any], where: Path) -> Iterator[bytes]:
     """The stored chunks and then the index, or nothing if every row is the fill value."""
     length = array.chunks[0]
     shard_length = (array.metadata.shards or array.chunks)[0]
     index = np.full((shard_length // length, 2), _ABSENT, "<u8")
-    encode, position = _encoder(array), 0
+    with _encoding(where):
+        encode = _encoder(array)
+    position = 0
     for number, start in enumerate(range(0, len(rows), length)):
         chunk = rows[start : start + length]
         if _is_all_fill(chunk, array):
             continue
         if len(chunk) < length:
             chunk = np.concatenate([chunk, _filled(array, (length - len(chunk), *rows.shape[1:]))])
-        try:
+        with _encoding(where):
             data = encode(chunk)
-        except MemoryError:
-            raise
-        except Exception as error:  # each codec has errors of its own
-            cause = f"its codecs cannot write it ({cause_of(error)})"
-            raise UnsupportedError(array.node.tree.path, cause) from error
         index[number] = position, len(data)
         position += len(data)
         yield data
@@ -55,6 +54,17 @@ def identical(first: NDArray[Any], second: NDArray[Any]) -> bool:
     step = max(1, limits.MIB // first.itemsize)
     starts = range(0, first.size, step)
     return all(ones[i : i + step].tobytes() == others[i : i + step].tobytes() for i in starts)
+
+
+@contextmanager
+def _encoding(where: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # each codec has errors of its own
+        cause = f"cannot be written with the sources' codecs ({cause_of(error)})"
+        raise UnsupportedError(where, cause) from error
 
 
 def _is_all_fill(chunk: NDArray[Any], array: Array) -> bool:

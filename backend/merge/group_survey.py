@@ -190,5 +190,7 @@ def _unsharded(codecs: Iterable[Codec]) -> Iterable[dict[str, Any]]:
     for name, configuration in codecs:
         if name == "sharding_indexed":
             yield from _unsharded(parse_codecs(configuration["codecs"]))
+        elif not configuration and name in ("bytes", "crc32c"):  # as zarr-python writes them
+            yield {"name": name}
         else:
-            yield {"name": name} | ({"configuration": configuration} if configuration else {})
+            yield {"name": name, "configuration": configuration}

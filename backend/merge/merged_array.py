@@ -153,7 +153,8 @@ def _for_int64(codecs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     widened: list[dict[str, Any]] = [_LITTLE_ENDIAN]
     for codec in codecs:
         if codec["name"] == "blosc":
-            widened.append(codec | {"configuration": codec["configuration"] | {"typesize": 8}})
+            settings = codec.get("configuration", {}) | {"typesize": 8}
+            widened.append(codec | {"configuration": settings})
         elif codec["name"] in _BYTE_CODECS:
             widened.append(codec)
     return widened

@@ -15,6 +15,7 @@ from runglass.backend.merge.checks import Findings, some
 from runglass.backend.merge.destination import check_destination
 from runglass.backend.merge.group_survey import GroupSurvey
 from runglass.backend.merge.outputs import Copy, MergedGroup, Output
+from runglass.backend.merge.record import WORK_FOLDER, extent_of
 from runglass.backend.merge.request import MergeRequest
 from runglass.backend.merge.resume import Standing, take_stock
 from runglass.backend.merge.survey import Survey
@@ -182,7 +183,11 @@ def _check_space(plan: Plan) -> None:
         )
     except (OSError, StopIteration):
         return
-    plan.free_bytes = usage.free if usage.total else None
-    if usage.total and plan.needed_bytes > usage.free:
-        sizes = f"about {format_bytes(plan.needed_bytes)}, and {format_bytes(usage.free)} is free"
+    if not usage.total:
+        return
+    # What a killed merge had staged is cleared away first.
+    work = destination / WORK_FOLDER
+    plan.free_bytes = free = usage.free + (extent_of(work).size if work.is_dir() else 0)
+    if plan.needed_bytes > free:
+        sizes = f"about {format_bytes(plan.needed_bytes)}, and {format_bytes(free)} is free"
         plan.findings.conflict(destination, f"there is not enough space: the merge needs {sizes}")

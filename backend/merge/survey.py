@@ -18,7 +18,7 @@ from runglass.backend.merge.listing import (
 )
 from runglass.backend.merge.record import RECORD_FILE, WORK_FOLDER
 from runglass.backend.progress import Progress
-from runglass.backend.stores.layout import METADATA_FILES, Layout, find_layout, identity, join
+from runglass.backend.stores.layout import METADATA_FILES, Layout, find_layout, join
 
 _CODE_FOLDER = "code"
 _GROUPS_A_TASK = 16
@@ -32,7 +32,7 @@ class Survey:
     groups: dict[str, dict[str, list[GroupSurvey]]] = field(default_factory=dict)
     #: The root's files and `code/`.
     travelling: dict[str, Listing] = field(default_factory=dict)
-    #: Where links in the source lead, outside it.
+    #: Where the links among the sides, datasets and groups lead.
     linked: list[Path] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
 
@@ -100,9 +100,8 @@ def _survey_surroundings(tree: Tree, survey: Survey) -> None:
                 behind.append(path + "/" * is_dir)
     for path in behind:
         survey.findings.notice(tree.path / path, "is not carried over")
-    root = Path(identity(tree))
-    places = (Path(identity(tree.child(path))) for path in (*known, *survey.travelling))
-    survey.linked = [place for place in places if not place.is_relative_to(root)]
+    places = (tree.path / path for path in (*known, *survey.travelling))
+    survey.linked = [place.resolve() for place in places if tree.on_disk and place.is_symlink()]
 
 
 def _travels(tree: Tree, name: str, is_dir: bool) -> bool:

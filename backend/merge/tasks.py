@@ -67,7 +67,7 @@ class WriteShards:
         limits.require_memory(final, shard.size)
         rows = _gather(tree, shard, array)
         name = join(shard.array, array.metadata.key((shard.number, *[0] * (rows.ndim - 1))))
-        blocks = shard_blocks(array, rows)
+        blocks = shard_blocks(array, rows, final)
         if first := next(blocks, None):
             with writing(final):
                 write_file(self.site.staged, name, itertools.chain([first], blocks))

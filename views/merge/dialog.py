@@ -1,4 +1,4 @@
-"""Tools > Merge store…"""
+"""Tools > Merge a store…"""
 
 from functools import partial
 from pathlib import Path
@@ -32,7 +32,7 @@ class MergeDialog(QDialog):
     def __init__(self, host: Host, window: QWidget, source: Path | None) -> None:
         super().__init__(window)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Merge store")
+        self.setWindowTitle("Merge a store")
         self._host, self._window = host, window
         self._request: MergeRequest | None = None
         self.form, self.plan_view = MergeForm(), PlanView()
@@ -68,7 +68,8 @@ class MergeDialog(QDialog):
         buttons.addButton(button("Cancel", self.reject), roles.RejectRole)
         buttons.addButton(self._merge, roles.AcceptRole)
         self._merge.setDefault(True)
-        layout = QVBoxLayout(self, spacing=12)
+        layout = QVBoxLayout(self)
+        layout.setSpacing(12)
         layout.setContentsMargins(18, 18, 18, 14)
         for widget in (self.form, self.plan_view, self._overwrite, buttons):
             layout.addWidget(widget, 1 if widget is self.plan_view else 0)

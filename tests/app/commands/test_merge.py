@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import psutil
 import pytest
+import zarr.codecs.numcodecs
 
 from tests.backend.merge.making import (
     WORK,
@@ -73,6 +75,22 @@ def test_a_conflict_exits_1_even_in_a_dry_run(source, tmp_path):
     outcome = runglass(*command(source, tmp_path / "out", "--dry-run"))
     assert outcome.status == 1
     assert '"float64" in shard_0001.zarr' in outcome.err
+
+
+def test_a_reader_that_leaves_does_not_stop_the_merge(source, tmp_path):
+    program = [sys.executable, "-m", "runglass.app", *command(source, tmp_path / "out")]
+    with subprocess.Popen(program, stdout=subprocess.PIPE) as merge:
+        merge.stdout.close()
+    assert merge.returncode == 0
+    assert_concatenated(source, tmp_path / "out")
+
+
+def test_workers_print_no_warnings_about_rare_types_and_codecs(tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        options = {"x": {"compressors": [zarr.codecs.numcodecs.LZMA()]}}
+    write_group(tmp_path / "in/a.zarr", {}, options, x=[1, 2], y=["a", "bc"], z=[b"a", b"bc"])
+    outcome = runglass_child(*command(tmp_path / "in", tmp_path / "out"))
+    assert (outcome.status, outcome.err) == (0, "")
 
 
 def test_a_missing_source_exits_1(tmp_path):

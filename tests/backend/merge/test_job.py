@@ -171,6 +171,7 @@ COMPRESSORS = [
     codecs.BloscCodec(cname="lz4", shuffle="bitshuffle"),
     codecs.ZstdCodec(checksum=True),
     [codecs.GzipCodec(), codecs.Crc32cCodec()],
+    {"name": "numcodecs.bz2", "configuration": {}},
 ]
 
 
@@ -217,8 +218,8 @@ def test_one_wrong_bit_anywhere_fails_verification(tmp_path, destination, monkey
     options = {"x": {"chunks": (500_000,), "compressors": None}}
     write_group(tmp_path / "in/a.zarr", {}, options, x=np.ones(5_000_001, "u1"))
 
-    def flipping(array, rows):
-        for number, block in enumerate(encode.shard_blocks(array, rows)):
+    def flipping(*arguments):
+        for number, block in enumerate(encode.shard_blocks(*arguments)):
             yield b"\x03" + block[1:] if number == 10 else block
 
     monkeypatch.setattr(tasks, "shard_blocks", flipping)

@@ -238,6 +238,9 @@ def test_too_little_space(source, destination, monkeypatch):
     usage = shutil.disk_usage(source)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     assert "not enough space" in conflicts(source, destination)
+    (destination / WORK / "left by a kill").mkdir(parents=True)
+    (destination / WORK / "left by a kill" / "shard").write_bytes(bytes(200_000))
+    assert not conflicts(source, destination)
 
 
 def test_read_only_sources(source, destination):
