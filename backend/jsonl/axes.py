@@ -21,6 +21,7 @@ _DURATION_WORDS = {"elapsed", "duration", "latency", "delta", "took", "per"}
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T\d")
 _PLAUSIBLE_SECONDS = (6e8, 4.2e9)  # 1989 to 2103
+_UNITS_A_SECOND: Floats = np.array([1, 1e3, 1e6, 1e9])
 _MOST_SAMPLED_FIELDS = 512
 
 
@@ -41,7 +42,7 @@ class Clock(NamedTuple):
         if not self.is_date:
             return numbers
         units = np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers), "right")
-        return numbers / np.array([1, 1e3, 1e6, 1e9])[units]
+        return numbers / _UNITS_A_SECOND[units]
 
     def of_record(self, number: int, record: Any) -> float:
         if not self.field:

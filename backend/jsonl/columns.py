@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from runglass.backend.jsonl.axes import as_float
 from runglass.backend.jsonl.fields import WHOLE_RECORD, unique_name
-from runglass.backend.jsonl.lines import REFUSALS, parse_record
+from runglass.backend.jsonl.lines import REFUSALS, parse_record, split_at_nan, split_lines
 from runglass.backend.jsonl.records import Block
 from runglass.backend.series.pyramid import Floats
 
@@ -88,6 +88,8 @@ class ColumnReader:
 
     def read(self, block: Block) -> dict[str, Column]:
         """A column for each field seen so far, by its dotted name."""
+        if not self._root.types:  # most logs need no more than their first record to be learned
+            self._decode(block._replace(length=1, data=block.data.partition(b"\n")[0]))
         rows = self._decode(block)
         columns: dict[str, Column] = {}
         if self._root.types - {dict}:
@@ -100,8 +102,12 @@ class ColumnReader:
         try:
             rows: list[Any] = self._decoder.decode_lines(block.data)
         except REFUSALS:
-            unknown: list[Any] = []
-            rows = [self._decode_line(line, block, unknown) for line in block.lines()]
+            rows, unknown = [], list[Any]()
+            for piece in split_at_nan(block.data):
+                try:
+                    rows += self._decoder.decode_lines(piece)
+                except REFUSALS:
+                    rows += [self._decode_line(line, block, unknown) for line in split_lines(piece)]
             if sum(self._learn(value, self._root, 0) for value in unknown):
                 self._retype()
                 return self._decode(block)

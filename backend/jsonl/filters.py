@@ -103,7 +103,7 @@ class _Parser:
         return lambda _: value
 
     def _list(self) -> list[Any]:
-        items = []
+        items: list[Any] = []
         while not self._take("]"):
             if items:
                 self._expect(",")

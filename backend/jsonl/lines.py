@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -47,26 +48,28 @@ def judge_block(block: bytes) -> Verdict:
     ends = line_ends(block)
     starts = np.concatenate(([0], ends[:-1] + 1))
     data = np.frombuffer(block, np.uint8)
-    stops = ends - (data[ends - 1] == _RETURN)
-    filled = stops > starts
-    starts, stops = starts[filled], stops[filled]
-    masked = mask_constants(block)
+    stops = ends - (data.take(ends - 1) == _RETURN) if b"\r" in block else ends
+    record_bytes = len(block)
+    if not (filled := stops > starts).all():
+        record_bytes -= int((ends + 1 - starts)[~filled].sum())
+        starts, stops = starts[filled], stops[filled]
     if (
-        not (_CANNOT_START[data[starts]].any() or _CANNOT_END[data[stops - 1]].any())
+        not _CANNOT_START.take(data.take(starts)).any()
+        and not _CANNOT_END.take(data.take(stops - 1)).any()
         and _is_utf8(block)
         and not _any_too_deep(block, starts, stops)
-        and _count_values(masked) == len(starts)
+        and (_count_values(block) or _count_values(mask_constants(block))) == len(starts)
     ):
         # No value goes on past its line, and there are as many values as lines.
-        return Verdict(len(ends), starts, int((ends[filled] + 1 - starts).sum()), [])
-    return _judge_each(block, masked)
+        return Verdict(len(ends), starts, record_bytes, [])
+    return _judge_each(block)
 
 
-def _judge_each(block: bytes, masked: bytes) -> Verdict:
-    lines = split_lines(block)
+def _judge_each(block: bytes) -> Verdict:
+    lines, masked = split_lines(block), split_lines(mask_constants(block))
     starts, invalid = [], []
     start = record_bytes = 0
-    for place, (line, twin) in enumerate(zip(lines, split_lines(masked), strict=True)):
+    for place, (line, twin) in enumerate(zip(lines, masked, strict=True)):
         # Joining files that each begin with a byte order mark leaves marks at lines' starts.
         text = line.removeprefix(codecs.BOM_UTF8)
         skipped = len(line) - len(text)
@@ -139,9 +142,21 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _any_too_deep(block: bytes, starts: NDArray[np.intp], stops: NDArray[np.intp]) -> bool:
-    long = stops - starts > 2 * limits.JSON_DEPTH
+    long = np.flatnonzero(stops - starts > 2 * limits.JSON_DEPTH)
     spans = zip(starts[long].tolist(), stops[long].tolist(), strict=True)
     return any(nests_too_deep(block[start:stop]) for start, stop in spans)
+
+
+def split_at_nan(block: bytes) -> Iterator[bytes]:
+    """The block in pieces, each line with NaN by itself, so that the rest can be read quickly."""
+    start = 0
+    while (found := block.find(b"NaN", start)) >= 0:
+        begin = max(start, block.rfind(b"\n", start, found) + 1)
+        end = block.find(b"\n", found) + 1 or len(block)
+        yield from filter(None, (block[start:begin], block[begin:end]))
+        start = end
+    if start < len(block):
+        yield block[start:]
 
 
 def parse_record(line: bytes) -> Any:

@@ -18,7 +18,7 @@ class RecordColumns:
     """Columns are only ever added at the end, so rows that were made earlier stay right."""
 
     def __init__(self) -> None:
-        #: Each column's name, and whether it holds anything but numbers.
+        #: Each column's name, and whether it holds numbers.
         self.found: tuple[tuple[str, bool], ...] = ()
         self._lock = threading.Lock()
 
@@ -36,11 +36,14 @@ class RecordColumns:
                 self._learn(fields)
                 yield number, [_cell(fields[n]) if n in fields else "" for n, _ in self.found]
 
-    def _learn(self, fields: dict[str, Any]) -> None:
+    def add(self, columns: Iterable[tuple[str, bool]]) -> None:
         with self._lock:
             known = dict(self.found)
-            new = [(name, not is_number(v)) for name, v in fields.items() if name not in known]
+            new = [column for column in columns if column[0] not in known]
             self.found += tuple(new[: MOST_COLUMNS - len(known)])
+
+    def _learn(self, fields: dict[str, Any]) -> None:
+        self.add((name, is_number(value)) for name, value in fields.items())
 
 
 def _cell(value: Any) -> str:

@@ -49,6 +49,10 @@ class Telemetry:
     fields_left_out: int = 0
     time_choices: tuple[str, ...] = ()
     event_choices: tuple[str, ...] = ()
+    #: The name of each field that was seen, and whether it holds any number.
+    columns: tuple[tuple[str, bool], ...] = ()
+    #: That of the `Records` that it was read from.
+    generation: int = 0
 
     @property
     def start(self) -> float | None:
@@ -132,6 +136,7 @@ class TelemetryReader:
         self._lanes: dict[int, SeriesBuilder] = defaultdict(SeriesBuilder)
         self._fields: dict[str, SeriesBuilder] = {}
         self._left_out: set[str] = set()
+        self._seen: tuple[tuple[str, bool], ...] = ()
         self._read = 0
 
     def _add(self, block: Block) -> None:
@@ -149,6 +154,7 @@ class TelemetryReader:
                 self._fields[name].add(*((x, y) if present.all() else (x[present], y[present])))
             else:
                 self._left_out.add(name)
+        self._seen = tuple((name, column.has_numbers) for name, column in columns.items())
         self._read += block.length
 
     def _times(self, column: Column | None, numbers: Floats) -> Floats:
@@ -180,6 +186,8 @@ class TelemetryReader:
             self._read,
             len(self._left_out),
             *self._choices,
+            self._seen,
+            self._generation,
         )
 
 

@@ -88,7 +88,7 @@ def smoothed(series: Series, start: float, stop: float, share: float) -> tuple[F
 
     def spread(values: Floats) -> Floats:
         sums = np.bincount(places, values, columns + 2 * reach + 3)
-        return np.convolve(sums, weights, "same")[places]
+        return np.convolve(sums, weights, "same").astype(np.float64)[places]
 
     with np.errstate(all="ignore"):
         return x, np.where(nodes.finite > 0, spread(nodes.total) / spread(nodes.finite), np.nan)

@@ -1,12 +1,13 @@
 """What a timeline shows: lanes of events and plots of values, on one x axis."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runglass.backend.progress import Progress
 from runglass.backend.series.series import Series
 from runglass.backend.series.statistics import Statistics, statistics
+from runglass.backend.units import format_count
 
 Span = tuple[float, float]
 #: By the track's title and whether it is a lane; then one for each of its lines.
@@ -77,6 +78,16 @@ class Tracks:
 
     def lines(self) -> Iterator[tuple[Track, Line]]:
         return ((track, line) for track in self.tracks for line in track.lines)
+
+    def without(self, plots: set[str]) -> "Tracks":
+        """Unless that would leave no plot."""
+        kept = [track for track in self.tracks if track.is_lane or track.title not in plots]
+        hidden = len(self.tracks) - len(kept)
+        if not hidden or all(track.is_lane for track in kept):
+            return self
+        return replace(
+            self, tracks=kept, note=f"{self.note}\n{format_count(hidden, 'plot')} hidden"
+        )
 
     def extent(self) -> Span | None:
         ends = [

@@ -42,6 +42,7 @@ class Listing(QObject):
         self.chore.advanced.connect(self._show)
         feed.replaced.connect(self._start_over)
         feed.records_changed.connect(self._catch_up)
+        feed.telemetry_changed.connect(self._take_columns)
         rows.dataChanged.connect(self._add_columns, Qt.ConnectionType.QueuedConnection)
         self._show(anew=True)
 
@@ -100,11 +101,17 @@ class Listing(QObject):
             self.growing.emit()
         self.is_whole |= records.complete and is_searched
         if anew or len(source.columns.found) != len(self._rows.headers):
-            headers = [Header(*column) for column in source.columns.found]
+            headers = [Header(name, not is_numeric) for name, is_numeric in source.columns.found]
             self._rows.set_rows(total, headers, source.fetch)
         elif total != self._rows.total:
             self._rows.grow(total)
         self.changed.emit(anew)
+
+    def _take_columns(self) -> None:
+        """The timeline's pass sees every record, and so finds the fields that come late."""
+        if self._feed.telemetry.generation == self._feed.records.generation:
+            self._source.columns.add(self._feed.telemetry.columns)
+            self._add_columns()
 
     def _add_columns(self) -> None:
         if len(self._source.columns.found) != len(self._rows.headers):

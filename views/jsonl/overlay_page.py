@@ -83,9 +83,13 @@ class OverlayPage(Page):
     def _show_facts(self, name: str) -> None:
         feed = self.feeds[name]
         self.inspector.show_facts(f"log {name}", facts_of(feed), name)
-        stopped = [feed for feed in self.feeds.values() if feed.chore.stopped]
-        text = "Reading was stopped, so only part of a log shows." * bool(stopped)
-        self.notice.say(text, "warning", ("Go on", lambda: [feed.refresh() for feed in stopped]))
+        stopped = any(feed.chore.stopped for feed in self.feeds.values())
+        text = "Reading was stopped, so only part of a log shows." * stopped
+        self.notice.say(text, "warning", ("Go on", self._go_on))
+
+    def _go_on(self) -> None:
+        for feed in self.feeds.values():
+            feed.refresh()
 
     def _choose_point(self, x: float, track: Track, line: Line) -> None:
         lane, having = (track.title, "") if track.is_lane else ("", track.title)

@@ -47,10 +47,10 @@ class TimelinePanel(QWidget):
     def redraw(self) -> None:
         before, now = self.telemetry, self._feed.telemetry if self._feed else self.telemetry
         self.telemetry, timeline = now, self.timeline
-        if before.lanes and now.clock != before.clock:
+        if before.lanes and (now.clock != before.clock or _is_another_log(before, now)):
             timeline.reset_zoom()
             timeline.select_range(None)
-        elif before.lanes and now.origin != before.origin and now.records >= before.records:
+        elif now.generation == before.generation and before.lanes and now.origin != before.origin:
             timeline.shift(before.origin - now.origin)
         tracks = tracks_of(now, self.items)
         if tracks.tracks:
@@ -90,6 +90,12 @@ class TimelinePanel(QWidget):
     def _follow(self, following: bool) -> None:
         if self._feed:
             self._feed.set_following(following)
+
+
+def _is_another_log(before: Telemetry, now: Telemetry) -> bool:
+    """A file that is copied over with more lines, as by rsync, is still the same log."""
+    is_continued = now.start == before.start and now.records >= before.records
+    return now.generation != before.generation and not is_continued
 
 
 def _field_in(box: QComboBox) -> str:

@@ -21,7 +21,9 @@ class TimelineControls(QObject):
         self._timeline = timeline
         self.smoothing = slider("Smoothing", 0, _STEPS, self._smooth)
         self.smoothing.setFixedWidth(100)
-        self.log = check("Log", timeline.set_log, tip="Log scale. Right-click a plot for it alone.")
+        self.log = check(
+            "Log", timeline.set_log, tip="Log scale. The timeline's menu has it for each plot."
+        )
         tip = "Statistics of what is in view. Drag with Shift to select another range."
         self.statistics = check("Statistics", self._summarise, tip=tip)
         timeline.range_selected.connect(self._show_selected)
@@ -29,13 +31,23 @@ class TimelineControls(QObject):
         self.widgets: list[QWidget] = [smoothing, self.log, self.statistics]
 
     def save_state(self) -> dict[str, Any]:
-        return {"smoothing": self.smoothing.value(), "log": self.log.isChecked()}
+        timeline = self._timeline
+        return {
+            "smoothing": self.smoothing.value(),
+            "log": self.log.isChecked(),
+            "other_scale": sorted(timeline.shown.other_scale),
+            "hidden_plots": sorted(timeline.hidden),
+        }
 
     def restore_state(self, state: Any) -> None:
         match state:
             case {"smoothing": int(step), "log": bool(log)} if 0 <= step <= _STEPS:
                 self.smoothing.setValue(step)
                 self.log.setChecked(log)
+        match state:
+            case {"other_scale": list(flipped), "hidden_plots": list(hidden)}:
+                self._timeline.shown.other_scale = set(map(str, flipped))
+                self._timeline.hide_plots(set(map(str, hidden)))
 
     def _smooth(self, step: int) -> None:
         sigma = _LEAST_SIGMA * (_MOST_SIGMA / _LEAST_SIGMA) ** (step / _STEPS)

@@ -7,7 +7,8 @@ from PySide6.QtGui import QFontMetrics
 
 from runglass.backend.series.tracks import Span, Track, Tracks
 
-_LEAST_PLOT_HEIGHT = 44
+#: Plots shrink to the first height so that all fit. If they still do not, they get the second.
+_LEAST_PLOT_HEIGHT, _SCROLLED_PLOT_HEIGHT = 42, 54
 _WIDEST_GUTTER = 150
 _RIGHT_MARGIN = 22
 _GAP = 5
@@ -38,7 +39,8 @@ class Layout:
         lane_heights = [max(line + 1, 4 * len(lane.lines)) for lane in lanes]
         heading = line + _GAP
         spare = int(self.area.height()) - sum(lane_heights) - len(plots) * heading
-        plot_height = max(_LEAST_PLOT_HEIGHT, spare // max(1, len(plots)))
+        share = spare // max(1, len(plots))
+        plot_height = share if share >= _LEAST_PLOT_HEIGHT else _SCROLLED_PLOT_HEIGHT
         #: How much higher the rows are than the area.
         self.overflow = max(0, len(plots) * plot_height - spare)
 

@@ -2,23 +2,20 @@
 
 import functools
 import math
-from dataclasses import dataclass, field
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPen
 
-from runglass.backend.series.tracks import RangeStatistics, Span, Track, Tracks
+from runglass.backend.series.tracks import Span, Track
 from runglass.models.items import one_line
 from runglass.views.common.theme import Theme
 from runglass.views.timeline.layout import Layout, Row
 from runglass.views.timeline.readout import (
-    describe_points,
-    describe_range,
     format_value,
     in_brief,
     in_full,
-    point_near,
 )
+from runglass.views.timeline.scene import Scene
 from runglass.views.timeline.strokes import LaneStrokes, Look, PlotStrokes
 from runglass.views.timeline.ticks import Tick, clock_ticks, linear_ticks
 
@@ -28,31 +25,6 @@ _CENTRE = Qt.AlignmentFlag.AlignCenter.value
 
 #: Text with its colour.
 Piece = tuple[str, int | str]
-
-
-@dataclass
-class Scene:
-    """What is shown, and how."""
-
-    tracks: Tracks = field(default_factory=Tracks)
-    span: Span = (0.0, 1.0)
-    log: bool = False
-    #: The titles of the plots whose scale is not the one that `log` says.
-    other_scale: set[str] = field(default_factory=set)
-    smoothing: float = 0.0
-    cursor: float | None = None
-    pointer: float | None = None
-    selected: Span | None = None
-    statistics: RangeStatistics = field(default_factory=dict)
-
-    def is_log(self, track: Track) -> bool:
-        return self.log != (track.title in self.other_scale)
-
-    def describe(self, track: Track, x: float) -> str:
-        """What the pointer is on: the selected range, or else a point."""
-        if self.selected and self.selected[0] <= x <= self.selected[1]:
-            return describe_range(track, self.statistics.get(track.key, []))
-        return describe_points(track, x, self.span, self.tracks)
 
 
 #: Kept between paints, so that moving the pointer reduces no data. By the track's `id`.
@@ -79,15 +51,18 @@ class Painting:
         painter.save()
         painter.setClipRect(QRectF(0, area.top(), area.right() + 4, area.height()))
         self._paint_ranges()
-        for row in self._layout.visible_rows():
-            painter.setPen(self._grid)
-            top, bottom = row.area.top(), row.area.bottom()
-            painter.drawLines([QLineF(x, top, x, bottom) for x, _ in ticks])
-            (self._paint_lane if row.track.is_lane else self._paint_plot)(row)
+        rows = self._layout.visible_rows()
+        painter.setPen(self._grid)
+        for row in rows:
+            painter.drawLines([QLineF(x, row.area.top(), x, row.area.bottom()) for x, _ in ticks])
+        # Behind the data, since what people point at is often a spike one pixel wide.
         for x, color in ((self._scene.pointer, "faint"), (self._scene.cursor, "accent")):
             if x is not None and area.left() <= (pixel := self._pixel(x)) <= area.right():
-                painter.setPen(QPen(self._theme.color(color), 1))
+                painter.setPen(QPen(self._theme.color(color), 1, Qt.PenStyle.DashLine))
                 painter.drawLine(QLineF(pixel, area.top(), pixel, area.bottom()))
+        for row in rows:
+            painter.setPen(self._grid)
+            (self._paint_lane if row.track.is_lane else self._paint_plot)(row)
         painter.restore()
 
     def _pixel(self, x: float) -> float:
@@ -139,7 +114,7 @@ class Painting:
     def _look(self, row: Row) -> Look:
         scene, size = self._scene, row.area.size().toSize()
         return Look(
-            scene.span, size.width(), size.height(), scene.is_log(row.track), scene.smoothing
+            scene.span, size.width(), size.height(), scene.is_log(row.track.title), scene.smoothing
         )
 
     def _paint_lane(self, row: Row) -> None:
@@ -170,7 +145,18 @@ class Painting:
         if strokes.is_empty:
             painter.drawText(area, _CENTRE, "no finite values here")
         strokes.paint(painter, area, self._theme)
+        self._paint_rings(row, strokes)
         self._paint_heading(row, strokes)
+
+    def _paint_rings(self, row: Row, strokes: PlotStrokes) -> None:
+        """Around the points whose values the heading gives."""
+        painter, (start, stop) = self._painter, self._scene.span
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for line, (x, value) in self._scene.points_read(row.track):
+            if start <= x <= stop and (y := strokes.place_of(value)) is not None:
+                painter.setPen(QPen(self._theme.color(line.color), 1.4))
+                painter.drawEllipse(QPointF(self._pixel(x), row.area.top() + y), 4, 4)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
 
     def _paint_heading(self, row: Row, strokes: PlotStrokes) -> None:
         painter, room = self._painter, QRectF(row.heading)
@@ -188,17 +174,13 @@ class Painting:
 
     def _figures(self, track: Track) -> list[Piece]:
         """The selected range's statistics, or else the values at the pointer or the cursor."""
-        scene, is_alone = self._scene, len(track.lines) == 1
-        x = scene.cursor if scene.pointer is None else scene.pointer
-        if found := scene.statistics.get(track.key):
-            texts = [in_full(each) if is_alone else in_brief(each) for each in found]
-        elif x is not None and not scene.selected:
-            points = [point_near(line, x, scene.span) for line in track.lines]
-            texts = [format_value(point[1]) if point else "" for point in points]
+        is_alone = len(track.lines) == 1
+        if found := self._scene.statistics.get(track.key):
+            texts = map(in_full if is_alone else in_brief, found)
+            figures = list(zip(track.lines, texts, strict=False))
         else:
-            return []
-        colors = ["muted" if is_alone else line.color for line in track.lines]
-        return list(zip(texts, colors, strict=False))
+            figures = [(line, format_value(y)) for line, (_, y) in self._scene.points_read(track)]
+        return [(text, "muted" if is_alone else line.color) for line, text in figures]
 
     def _elided(
         self, text: str, width: float, mode: Qt.TextElideMode = Qt.TextElideMode.ElideRight

@@ -9,7 +9,7 @@ _MOST_LINES = 16
 
 def describe_points(track: Track, x: float, span: Span, tracks: Tracks) -> str:
     """Each line's point at the pointer, under the x of the nearest."""
-    points = [(line, point) for line in track.lines if (point := point_near(line, x, span))]
+    points = points_near(track, x, span)
     if not points:
         return ""
     nearest = min((point[0] for _, point in points), key=lambda other: abs(other - x))
@@ -30,10 +30,11 @@ def describe_range(track: Track, found: list[Statistics]) -> str:
     return "\n".join(lines)
 
 
-def point_near(line: Line, x: float, span: Span) -> tuple[float, float] | None:
-    """None for a point so far away that its value would be taken for another's."""
-    point = line.nearest(x)
-    return point if point and abs(point[0] - x) <= (span[1] - span[0]) / 40 else None
+def points_near(track: Track, x: float, span: Span) -> list[tuple[Line, tuple[float, float]]]:
+    """Without a point so far away that its value would be taken for another's."""
+    reach = (span[1] - span[0]) / 40
+    points = [(line, line.nearest(x)) for line in track.lines]
+    return [(line, point) for line, point in points if point and abs(point[0] - x) <= reach]
 
 
 def format_value(value: float, digits: int = 6) -> str:

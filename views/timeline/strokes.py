@@ -1,5 +1,6 @@
 """One track's data, reduced to the strokes that draw it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -75,12 +76,18 @@ class PlotStrokes:
             share = np.clip((y / 2 - self._low / 2) / (self._high / 2 - self._low / 2), -9, 9)
         return _INSET + (1 - share) * (self.look.height - 2 * _INSET)
 
+    def place_of(self, value: float) -> float | None:
+        """None for a value that this scale does not show."""
+        if not math.isfinite(value) or (self.log and value <= 0):
+            return None
+        return float(self.pixel_of(np.array([math.log10(value) if self.log else value]))[0])
+
     def paint(self, painter: QPainter, area: QRectF, theme: Theme) -> None:
         painter.save()
         for color, raw in zip(self._colors, self._raw, strict=True):
             is_fine = len(raw.segments) <= _FINE_UP_TO
             shade = theme.color(color)
-            shade.setAlphaF(0.28 if self._smooth else 1 if is_fine or len(self._raw) == 1 else 0.7)
+            shade.setAlphaF(0.35 if self._smooth else 1 if is_fine or len(self._raw) == 1 else 0.7)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, is_fine or theme is PAPER)
             self._paint_outline(painter, area, raw, shade, 1.4 if is_fine else 1)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -114,6 +121,7 @@ class PlotStrokes:
             is_few = len(dots) <= _FINE_UP_TO
             cap = Qt.PenCapStyle.RoundCap if is_few else Qt.PenCapStyle.SquareCap
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, is_few)
+            color.setAlphaF(1)
             painter.setPen(QPen(color, 4.5 if is_few else 2, c=cap))
             points = _as_primitives(QPointF, dots, area)
             painter.drawPoints(*points.drawargs())

@@ -13,9 +13,11 @@ from runglass.backend.progress import Progress
 from runglass.backend.series.tracks import RangeStatistics, Span, Track, Tracks
 from runglass.models.reader import Reader
 from runglass.views.common.plot import ARROWS, Plot
-from runglass.views.common.saving import Rows, save_csv
+from runglass.views.common.saving import Rows
 from runglass.views.timeline.layout import Layout
-from runglass.views.timeline.painting import Painting, Scene, StrokeCache
+from runglass.views.timeline.menu import extend_menu
+from runglass.views.timeline.painting import Painting, StrokeCache
+from runglass.views.timeline.scene import Scene
 from runglass.views.timeline.zoom import Zoom
 
 _DRAG_PIXELS = 4
@@ -39,12 +41,17 @@ class Timeline(Plot):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.shown = Scene()
+        #: The titles of the plots that the user has hidden.
+        self.hidden: set[str] = set()
+        self._given = Tracks()
         self._zoom = Zoom()
         self._strokes: StrokeCache = {}
         self._loader, self._summariser = Reader(self), Reader(self)
         self._press: tuple[QPointF, Span] | None = None
         self._dragged = False
-        self.scroll_bar = QScrollBar(Qt.Orientation.Vertical, self, singleStep=_SCROLL_PIXELS)
+        self.setMinimumHeight(60)
+        self.scroll_bar = QScrollBar(Qt.Orientation.Vertical, self)
+        self.scroll_bar.setSingleStep(_SCROLL_PIXELS)
         self.scroll_bar.setAccessibleName("Scroll the plots")
         self.scroll_bar.valueChanged.connect(self._repaint)
         self.scroll_bar.hide()
@@ -57,16 +64,23 @@ class Timeline(Plot):
     def show_tracks(self, tracks: Tracks) -> None:
         """The zoom, the cursor and the selected range stay."""
         self._loader.cancel()
-        self.shown.tracks, self._strokes = tracks, {}
-        extent = tracks.extent()
+        self._given, extent = tracks, tracks.extent()
         if extent:
             self._zoom.fit(extent, max(abs(line.origin) for _, line in tracks.lines()))
         if self.message or not extent:
             self.show_message("" if extent else "There are no points to show.")
+        self.hide_plots(self.hidden)
+        self._follow_zoom()
+
+    def plot_titles(self) -> list[str]:
+        return [track.title for track in self._given.tracks if not track.is_lane]
+
+    def hide_plots(self, titles: set[str]) -> None:
+        tracks = self._given.without(titles)
+        self.hidden, self.shown.tracks, self._strokes = titles, tracks, {}
         self.set_caption(tracks.title, tracks.note, tracks.legend())
         if not self._summariser.busy:
             self._summarise()
-        self._follow_zoom()
 
     def clear(self, message: str = "") -> None:
         self.show_tracks(Tracks())
@@ -100,8 +114,12 @@ class Timeline(Plot):
         self.range_selected.emit()
 
     def set_log(self, log: bool) -> None:
-        """For all plots. The context menu changes one."""
+        """For all plots."""
         self.shown.log, self.shown.other_scale = log, set()
+        self._repaint()
+
+    def flip_scale(self, title: str) -> None:
+        self.shown.other_scale ^= {title}
         self._repaint()
 
     def set_smoothing(self, share: float) -> None:
@@ -151,7 +169,7 @@ class Timeline(Plot):
 
     def figure_size(self) -> QSize:
         """High enough for the plots that are scrolled out of sight."""
-        return self.size() + QSize(0, self._layout().overflow)
+        return QSize(self.width(), self.height() + self._layout().overflow)
 
     def paint_figure(self, painter: QPainter) -> None:
         painter.setFont(self.font())
@@ -274,20 +292,5 @@ class Timeline(Plot):
             self._summariser.cancel()
 
     def _extend_menu(self, menu: QMenu, position: QPoint) -> None:
-        row, span = self._layout().row_at(QPointF(position)), self.shown.selected
-        if row and not row.track.is_lane:
-            action = menu.addAction("Log scale for this plot", lambda: self._flip_scale(row.track))
-            action.setCheckable(True)
-            action.setChecked(self.shown.is_log(row.track))
-        menu.addAction(
-            "Statistics of the range in view", lambda: self.select_range(self.shown.span)
-        )
-        if span:
-            rows = functools.partial(self.shown.tracks.statistics_rows, span)
-            menu.addAction("Zoom to the selected range", lambda: self.set_span(*span))
-            menu.addAction("Export range statistics…", lambda: save_csv(self, "statistics", rows))
-            menu.addAction("Clear the selected range", lambda: self.select_range(None))
-
-    def _flip_scale(self, track: Track) -> None:
-        self.shown.other_scale ^= {track.title}
-        self._repaint()
+        row = self._layout().row_at(QPointF(position))
+        extend_menu(menu, self, row.track if row else None)
