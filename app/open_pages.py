@@ -51,6 +51,12 @@ class OpenPages(QObject):
     def opening(self) -> list[Entry]:
         return [opening.entry for opening in self._openings]
 
+    def entries(self) -> tuple[Entry, ...]:
+        """All that is open or opening, in order."""
+        by_turn = {opening.turn: opening.entry for opening in self._openings}
+        by_turn |= {turn: _entry_of(page) for page, turn in self._turns.items()}
+        return tuple(by_turn[turn] for turn in sorted(by_turn))
+
     def open(self, entry: Entry, *, show: bool = True, turn: int | None = None) -> None:
         self._last_turn += 1
         opening = _Opening(entry, turn or self._last_turn)
@@ -65,7 +71,7 @@ class OpenPages(QObject):
         self.changed.emit()
 
     def reload(self, page: Page) -> None:
-        entry, turn = entry_of(page), self._turns[page]
+        entry, turn = _entry_of(page), self._turns[page]
         self.close(page)
         self.open(entry, turn=turn)
 
@@ -129,7 +135,7 @@ class OpenPages(QObject):
             self.current = page
 
 
-def entry_of(page: Page) -> Entry:
+def _entry_of(page: Page) -> Entry:
     return Entry(tuple(map(str, page.source.paths)), page.source.kind, page.state())
 
 

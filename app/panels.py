@@ -32,7 +32,7 @@ class Panels(QWidget):
             "inspector": self._inspectors,
         }
         self._wanted = dict.fromkeys(self._sides, True)
-        self._has_sources = False
+        self._has_sources = self._is_damaged = False
         self.drawer = QTabWidget(documentMode=True)
         self.drawer.tabBar().setAccessibleName("Jobs and problems")
         self.drawer.addTab(self.jobs, "Jobs")
@@ -42,7 +42,7 @@ class Panels(QWidget):
         self._down = split((self._across, 1), (self.drawer, 0), vertical=True)
         self._inspectors.setMinimumWidth(200)
         self._across.setSizes([190, 830, 260])
-        self._down.setSizes([560, 130])
+        self._down.setSizes([580, 110])
         self.drawer.hide()
         column(self.notice, self._down, grow=self._down, into=self)
 
@@ -67,6 +67,14 @@ class Panels(QWidget):
         """`panel` is `jobs` or `problems`."""
         self.drawer.setCurrentWidget(panel)
         self.drawer.show()
+
+    def note_damage(self, is_damaged: bool) -> None:
+        """Problems shows by itself when an open source has its first, and goes with the last."""
+        was_damaged, self._is_damaged = self._is_damaged, is_damaged
+        if is_damaged and not was_damaged and not self.drawer.isVisibleTo(self):
+            self.reveal(self.problems)
+        elif was_damaged and not is_damaged and self.problems.isVisibleTo(self):
+            self.drawer.hide()
 
     def toggle_drawer(self, panel: QWidget) -> None:
         if panel.isVisibleTo(self):

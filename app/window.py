@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 from runglass.app.actions import build_menus
 from runglass.app.application import DEMO_RUN
 from runglass.app.error_log import details_of, log_unexpected
-from runglass.app.open_pages import OpenPages, entry_of
+from runglass.app.open_pages import OpenPages
 from runglass.app.panels import Panels
 from runglass.app.settings import Settings, load_settings, save_settings
 from runglass.app.window_commands import WindowCommands
@@ -116,7 +116,7 @@ class MainWindow(QMainWindow):
         pages = self.open_pages.pages
         geometry = bytes(self.saveGeometry().toBase64().data()).decode()
         return Workspace(
-            (*map(entry_of, pages), *self.open_pages.opening),
+            self.open_pages.entries(),
             pages.index(self.page) if self.page else 0,
             {"geometry": geometry, **self.panels.state()},
         )
@@ -184,10 +184,8 @@ class MainWindow(QMainWindow):
     def refresh(self) -> None:
         """Workers add problems and make progress without a signal, so the window looks."""
         lists: dict[Problems, Path | None] = {s.problems: s.path for s in self.sources()}
-        had_none = not self.panels.problems.count
         self.panels.problems.show_problems({self.problems: None} | lists)
-        if had_none and any(lists) and not self.panels.drawer.isVisibleTo(self):
-            self.panels.reveal(self.panels.problems)
+        self.panels.note_damage(any(lists))
         self.status.show_activity(self.jobs.running, self.panels.problems.count)
         available = self._commands.available()
         for action_id, action in self.menu_actions.items():

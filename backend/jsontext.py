@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from runglass.backend import limits
 from runglass.backend.errors import DamagedError, LimitError
 
+_UNFINISHED_WORD = re.compile(r"[-+.A-Za-z]{0,8}")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
@@ -48,7 +50,8 @@ def parse_json(text: bytes, where: str) -> Any:
 def _describe(error: json.JSONDecodeError) -> str:
     if not error.doc.strip():
         return "is empty"
-    if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
+    rest = error.doc[error.pos : error.pos + 64].strip()
+    if _UNFINISHED_WORD.fullmatch(rest) or error.msg.startswith("Unterminated"):
         return f"JSON is cut off at line {error.lineno}"
     return f"is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})"
 

@@ -37,6 +37,8 @@ TRACE_CHAINS = 10_000
 TRACE_DRAWS = 100_000_000
 #: Elements of one draw of a trace's variable.
 TRACE_ELEMENTS = 5_000_000
+#: Shard files of one merged array.
+MERGED_SHARDS = 1_000_000
 #: Folders within folders, when searching for content.
 FOLDER_DEPTH = 64
 #: Problems kept for one source.

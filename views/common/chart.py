@@ -192,7 +192,7 @@ class _Axis(pg.AxisItem):
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> Any:
         if self.logMode:
-            return [f"{10**value:.3g}" for value in values]
+            return [f"{10**value:g}" for value in values]
         if self._labels is None:
             return super().tickStrings(values, scale, spacing)
         return [one_line(self._labels[int(value)], 28) for value in values]

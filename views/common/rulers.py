@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
@@ -66,10 +67,10 @@ class Ruler:
         """Beside `area`, in which the `visible` cells are drawn."""
         pixels = area.height() if self._vertical else area.width()
         low, high = visible
-        places = {
-            cell: (cell + 0.5 - low) / (high - low) * pixels
-            for cell in self.labelled(visible, pixels)
-        }
+        cells: Sequence[int] = (spaced := self.labelled(visible, pixels))
+        if marked is not None and low <= marked + 0.5 <= high:  # its neighbours make way
+            cells = [marked, *(cell for cell in spaced if abs(cell - marked) >= 0.7 * spaced.step)]
+        places = {cell: (cell + 0.5 - low) / (high - low) * pixels for cell in cells}
         painter.save()
         # The side ruler is drawn as it stands, and a turned bottom ruler is the same, turned.
         painter.translate(area.topLeft() if self._vertical else area.bottomLeft())
@@ -88,7 +89,9 @@ class Ruler:
 
     def _paint_label(self, painter: QPainter, text: str, place: float) -> None:
         metrics = self._metrics
-        text = metrics.elidedText(one_line(text, 40), Qt.TextElideMode.ElideRight, self._label_width + 8)
+        text = metrics.elidedText(
+            one_line(text, 40), Qt.TextElideMode.ElideRight, self._label_width + 8
+        )
         width = metrics.horizontalAdvance(text)
         if self._vertical or self._turned:
             start = QPointF(-_TICK - _PAD - width, place + metrics.capHeight() / 2)
@@ -130,6 +133,8 @@ def paint_color_bar(
             painter.drawLine(QLineF(bar.right(), y, bar.right() + _TICK, y))
             painter.drawText(QPointF(bar.right() + _TICK + 2, y + metrics.capHeight() / 2), text)
     title = unit if scale.curve == "linear" else f"{unit} ({scale.curve} scale)"
+    if metrics.horizontalAdvance(title) > bar.height() + metrics.height():
+        title = title.replace(" scale)", ")")
     x = bar.right() + _TICK + 2 * _PAD + min(widest, _tick_width(metrics)) + metrics.height() / 2
     _paint_centred(painter, title, QPointF(x, bar.center().y()), upright=True)
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from PySide6.QtCore import Qt
+
 from runglass.backend.columns import Column
 from runglass.backend.problems import Problems
 from runglass.views.common.table import Table
@@ -11,6 +13,8 @@ from runglass.views.common.table import Table
 class ProblemsPanel(Table):
     def __init__(self) -> None:
         super().__init__("Problems", "No problems have been found.", several=True)
+        self.horizontalHeader().hide()
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.count = 0
         self._shown: object = None
 

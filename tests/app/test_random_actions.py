@@ -1,0 +1,14 @@
+import pytest
+
+from tests.support.monkey import Monkey
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_random_actions_raise_nothing_and_leak_nothing(window, tmp_path, seed):
+    """`make bench ARGS=soak` does the same for 10,000 actions, and watches the memory."""
+    monkey = Monkey(window, tmp_path, seed)
+    before = monkey.rest()
+    monkey.run(250)
+    after = monkey.rest()
+    assert (after.widgets, after.threads) == (before.widgets, before.threads)
+    assert len(monkey.kinds_seen) >= 4
