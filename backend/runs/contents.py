@@ -62,6 +62,9 @@ class Contents:
         """Whether our writer is still at work, or was killed. Its files then lag each other."""
         return self.metadata.get("status") == "running"
 
+    def label(self, position: int) -> str:
+        return self.labels[position] if position < len(self.labels) else Token().label(position)
+
     def token_ids(self, length: int) -> NDArray[np.int64] | None:
         """The ids of the first `length` positions, if all are known."""
         ids = [token.token_id for token in self.tokens[:length] if token.token_id is not None]

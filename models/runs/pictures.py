@@ -12,7 +12,7 @@ from runglass.backend.analysis.rollout import rollout
 from runglass.backend.analysis.words import find_words, merge_words
 from runglass.backend.matrix import Axis, DenseMatrix, Picture
 from runglass.backend.progress import Progress
-from runglass.backend.runs.attention import NOT_FINITE, Attention, as_float32
+from runglass.backend.runs.attention import NOT_FINITE, Attention, Summary, as_float32
 from runglass.backend.runs.contents import Contents
 from runglass.backend.runs.tokens import Token
 from runglass.backend.shading import finite_range
@@ -22,6 +22,12 @@ Weights = NDArray[np.float32]
 
 #: The fields of a selection that its picture depends on.
 PICTURE_FIELDS = ("step", "layer", "head", "view", "skip_first", "words")
+_SUBJECTS = {
+    "head": "Head {layer}.{head}",
+    "mean": "Mean of layer {layer}",
+    "max": "Maximum of layer {layer}",
+    "rollout": "Rollout up to layer {layer}",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +40,7 @@ class AttentionPicture(Picture):
     starts: Sequence[int] = field(kw_only=True)
     #: Whether the first column is left out of `limits`.
     skips_first: bool = field(kw_only=True)
-    #: What is shown, for a sentence: "head 4.11".
+    #: What is shown, such as "Head 4.11".
     subject: str = field(kw_only=True)
 
     def positions_of(self, index: int) -> range:
@@ -48,18 +54,18 @@ class AttentionPicture(Picture):
 def attention_picture(
     contents: Contents, attention: Attention, selection: Selection, progress: Progress
 ) -> AttentionPicture:
-    weights, subject, notes = _read(attention, selection, progress)
+    weights, notes = _read(attention, selection, progress)
     length = len(weights)
     starts: Sequence[int] = range(length + 1)
+    # A step can be longer than the last, which is the one that the tokens are counted by.
+    tokens = contents.tokens[:length] + (Token(),) * (length - len(contents.tokens))
     cells, labels, noun = weights, contents.labels[:length], ""
     if selection.words:
-        words = find_words([token.text for token in contents.tokens[:length]])
-        words = words if words and words[-1].positions.stop == length else []
-        if words:
-            cells, noun = merge_words(weights, words), " word"
-            starts = [*(word.positions.start for word in words), length]
-            labels = [Token(word.text).label(word.positions.start) for word in words]
-            notes.append("words: summed over keys, averaged over queries")
+        words = find_words([token.text for token in tokens])
+        cells, noun = merge_words(weights, words), " word"
+        starts = [*(word.positions.start for word in words), length]
+        labels = [Token(word.text).label(word.positions.start) for word in words]
+        notes.append("words: summed over keys, averaged over queries")
 
     skip_first = selection.skip_first and len(cells) > 1
     low, high = finite_range(cells[:, 1:] if skip_first else cells)
@@ -72,7 +78,7 @@ def attention_picture(
         Axis(f"query{noun}", labels),
         Axis(f"key{noun}", labels),
         unit="rollout share" if selection.view == "rollout" else "attention weight",
-        title=f"{subject[0].upper()}{subject[1:]} · step {selection.step}",
+        title=title_of_picture(selection),
         note="\n".join(notes),
         signed=low < 0,
         limits=(min(low, 0.0), high),
@@ -81,8 +87,12 @@ def attention_picture(
         cells=cells,
         starts=starts,
         skips_first=skip_first,
-        subject=subject,
+        subject=_subject(selection),
     )
+
+
+def title_of_picture(selection: Selection) -> str:
+    return f"{_subject(selection)} · step {selection.step}"
 
 
 def summed_rows(picture: AttentionPicture, rows: list[int]) -> Weights:
@@ -92,26 +102,30 @@ def summed_rows(picture: AttentionPicture, rows: list[int]) -> Weights:
     return total
 
 
+def _subject(selection: Selection) -> str:
+    return _SUBJECTS[selection.view].format(layer=selection.layer, head=selection.head)
+
+
 def _read(
     attention: Attention, selection: Selection, progress: Progress
-) -> tuple[Weights, str, list[str]]:
-    """The weights, what they are, and what must be said about them."""
+) -> tuple[Weights, list[str]]:
+    """The weights, and what must be said about them."""
     step, layer, head = selection.step, selection.layer, selection.head
     if selection.view == "head":
         weights = as_float32(attention.head(step, layer, head))
         if not np.isfinite(weights).all():
             attention.note_fault(step, layer, head, NOT_FINITE)
         empty = not weights[-1].any() and not weights.any()
-        return weights, f"head {layer}.{head}", ["all its weights are zero"] * empty
+        return weights, ["all its weights are zero"] * empty
     if selection.view == "rollout":
         weights = rollout(attention, step, layer, progress, without_first=selection.skip_first)
         notes = ["first token left out, rows rescaled"] * selection.skip_first
-        return weights, f"rollout up to layer {layer}", notes
-    is_mean = selection.view == "mean"
-    weights, left_out = attention.layer(step, layer, "mean" if is_mean else "max", progress)
+        return weights, notes
+    how: Summary = "mean" if selection.view == "mean" else "max"
+    weights, left_out = attention.layer(step, layer, how, progress)
     corrupt = ", ".join(f"{layer}.{number}" for number in left_out)
     notes = [f"corrupt and left out: {corrupt}"] * bool(corrupt)
-    return weights, f"{'mean' if is_mean else 'maximum'} of layer {layer}", notes
+    return weights, notes
 
 
 @lru_cache(maxsize=2)

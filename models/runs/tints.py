@@ -63,14 +63,14 @@ def attention_tints(contents: Contents, picture: AttentionPicture, selection: Se
     values = summed_rows(picture, rows)
     high = finite_range(values[1:] if selection.skip_first and len(values) > 1 else values)[1]
     scale = Scale.fitting((0, max(high, 0)), selection.curve)
-    last = selection.tokens[-1] if selection.tokens else rows[-1]
+    last = selection.tokens[-1] if selection.tokens and not selection.cell else rows[-1]
     if len(rows) > 1:
         origin = f"summed over {len(rows):,} tokens"
     elif last == rows[0]:
-        origin = f"from {contents.labels[last]}"
+        origin = f"from {contents.label(last)}"
     else:
-        origin = f"from {contents.labels[rows[0]]}, which produced {contents.labels[last]}"
-    title = f"{picture.subject[0].upper()}{picture.subject[1:]}, {origin}"
+        origin = f"from {contents.label(rows[0])}, which produced {contents.label(last)}"
+    title = f"{picture.subject}, {origin}"
     strengths = tuple(scale.position(values).tolist())
     return Tints(title, tuple(values.tolist()), strengths, (scale.low, scale.high), tuple(rows))
 

@@ -12,7 +12,12 @@ from PySide6.QtWidgets import QMenu, QStackedWidget, QVBoxLayout, QWidget
 from runglass.models.reader import Reader
 from runglass.models.runs.measures import Measures
 from runglass.models.runs.model import RunModel
-from runglass.models.runs.pictures import PICTURE_FIELDS, AttentionPicture, attention_picture
+from runglass.models.runs.pictures import (
+    PICTURE_FIELDS,
+    AttentionPicture,
+    attention_picture,
+    title_of_picture,
+)
 from runglass.models.runs.selection import Selection
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.layouts import column, split
@@ -35,8 +40,8 @@ class _AttentionMap(Heatmap):
     cleared = Signal(str)
 
     def clear(self, message: str = "") -> None:
-        super().clear(f"This cannot be shown.\n\n{message}")
-        self.cleared.emit(self.message)
+        super().clear(message)
+        self.cleared.emit(message)
 
 
 class _Slot(QWidget):
@@ -147,6 +152,8 @@ class AttentionView(RunView):
 
     def _fail(self, message: str) -> None:
         self.picture = None
+        title = title_of_picture(self.model.selection)
+        self.heatmap.set_caption(title, "cannot be shown")
         if self.lines:
             self.lines.clear(message)
         self._after_loading()

@@ -65,7 +65,7 @@ class Details(QObject):
         scores = list(self._scores(attention)) if attention and is_head else []
         title = f"Layer {selection.layer}, head {selection.head}"
         inspector.show_facts("Head", scores, title)
-        unscored = is_head and not scores and not self._measures.is_running("entropy")
+        unscored = is_head and not scores
         inspector.show_widget("Scorer", _at_left(self._scorer), title, visible=unscored)
 
         cell = self._measures.describe("link") if selection.cell and not brief else ""
@@ -84,12 +84,14 @@ class Details(QObject):
         cells = attention.layers * attention.heads * attention.size**2
         unasked = cells <= _SCORED_UNASKED and self._model.ready
         look_up = self._measures.table if unasked else self._measures.known
-        if look_up("entropy") is not None:
-            for name in SCORES:
-                table, place = look_up(name), self._model.selection.place
-                value = (
-                    "needs token ids" if table is None else format_number(table[place].item(), 3)
-                )
+        tables = {name: look_up(name) for name in SCORES}
+        if self._measures.is_running("entropy"):
+            # The lines keep their places, so that the inspector does not jump at each step.
+            yield from ((title_of(name), "…") for name in SCORES)
+        elif tables["entropy"] is not None:
+            place = self._model.selection.place
+            for name, table in tables.items():
+                value = "needs token ids" if table is None else round(table[place].item(), 4)
                 yield title_of(name), value
 
     def _score(self) -> None:

@@ -21,7 +21,8 @@ from runglass.views.common.layouts import column, toolbar
 from runglass.views.common.page import Page, value_in
 from runglass.views.common.table import Table
 
-_TIME_COLUMN = 2
+_TIME_COLUMN, _PROMPT_COLUMN = 2, 4
+_NARROWEST_PROMPT = 120
 _MOST_OPENED = 12
 # A run that is being written changes without a change to the base folder.
 _UNFINISHED_MS = 5000
@@ -46,6 +47,8 @@ class RunFolderPage(Page):
         self._again.timeout.connect(self._list_again)
         self._reader = Reader(self)
         self.add_view("Runs", self._build)
+        self.tabs.setTabBarAutoHide(True)
+        self.table.horizontalHeader().setStretchLastSection(True)
         self.table.sort_by(_TIME_COLUMN, descending=True)
         self._follow_selection()
         host.jobs.start(self, f"List {source.title}", source.runs, self._show_first, quiet=True)
@@ -108,6 +111,7 @@ class RunFolderPage(Page):
 
     def _show_count(self) -> None:
         shown, total = self.table.rows.rowCount(), format_count(len(self.runs), "run")
+        self.table.setColumnWidth(_PROMPT_COLUMN, _NARROWEST_PROMPT)  # it takes what is left
         self._count.setText(total if shown == len(self.runs) else f"{shown:,} of {total}")
         self._follow_selection()
 

@@ -74,7 +74,7 @@ def _profile(run: Run, contents: Contents, name: str, step: int) -> Drawing:
     if step >= len(values):
         raise RequestError("", f"No values are stored for step {step}.")
     layers = np.arange(values.shape[1])
-    label = "".join(contents.labels[contents.prompt_length + step :][:1]) or f"step {step}"
+    label = contents.label(contents.prompt_length + step)
     known = np.isfinite(values)
     with np.errstate(all="ignore"):
         mean = values.sum(axis=0, where=known) / known.sum(axis=0)

@@ -68,7 +68,11 @@ class TextPanel(RunView):
         def tints() -> Tints:
             if field:
                 return field_tints(contents, field)
-            return attention_tints(contents, picture, selection) if picture else Tints()
+            return (
+                attention_tints(contents, picture, selection)
+                if picture
+                else Tints("No attention to show")
+            )
 
         self._reader.request(
             lambda _: tints(), lambda found: self.text.show_tints(found, plain_prompt=bool(field))

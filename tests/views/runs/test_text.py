@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+
+from runglass.backend.progress import Progress
+from tests.backend.runs.made import make_run, write_tokenizer
+from tests.support.window import (
+    answer_file_dialogs,
+    click,
+    drop,
+    named,
+    press,
+    problems,
+    settle,
+    show_view,
+    wait_until,
+)
+
+Key, Modifier = Qt.Key, Qt.KeyboardModifier
+
+
+def test_selecting_a_token_moves_everything_to_it(page, view):
+    text = view.text.text
+    click(text, text.position_of(28))
+    assert (view.steps.slider.value(), view.heatmap.marked) == (1, (27, None))
+    np.testing.assert_array_equal(text.tints.values, view.picture.cells[27])
+    assert text.tints.title == "Head 4.11, from ␣orbit, which produced ␣velvet"
+    wait_until(lambda: "Token “␣velvet”" in page.inspector.text())
+    assert page.details.bars.isVisible()
+    rows = list(page.details.bars.figure_rows()(Progress()))
+    assert rows[2] == (" Velvet", pytest.approx(0.0944, abs=1e-4))
+    assert show_view(page, "Layers").profile.drawing.series[1].name == "␣velvet"
+
+
+def test_several_tokens_sum_their_attention(view):
+    text = view.text.text
+    click(text, text.position_of(3))
+    click(text, text.position_of(9), Modifier.ControlModifier)
+    np.testing.assert_allclose(text.tints.values, view.picture.cells[[3, 9]].sum(axis=0))
+    click(text, text.position_of(5), Modifier.ShiftModifier)
+    press(text, Key.Key_Right, Modifier.ShiftModifier)
+    assert text.tints.queries == (3, 4, 5, 6)
+    assert sum(text.tints.values) == pytest.approx(4, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "strongest"), [("Log-probability", 28), ("Entropy", 28), ("Latency", 27)]
+)
+def test_the_text_is_coloured_by_each_value(page, name, strongest):
+    view = show_view(page, "Text")
+    named(view, "Colour the text by").setCurrentText(name)
+    settle()
+    strengths = view.panel.text.tints.strengths
+    assert np.nanargmax(strengths) == strongest
+    assert np.isnan(strengths[:27]).all()
+
+
+def test_tokens_show_as_typed(window, tmp_path):
+    folder = make_run(
+        tmp_path, texts=["<b>", "\n", "&amp;"], prompt_texts=["<s>", " a", "  ", "\t"]
+    )
+    view = drop(window, folder).show_view("Attention")
+    pieces = view.text.text.flow.pieces
+    assert [piece.text for piece in pieces] == ["<s>", " a", "␣␣", "⇥", "<b>", "↵", "&amp;"]
+    assert pieces[-1].rect.top() > pieces[-2].rect.top()
+    assert view.picture.rows.labels == ["<s>", "␣a", "␣␣", "⇥", "<b>", "↵"]
+    assert b"&lt;s&gt;" in view.text.text.draw(".svg")()
+
+
+def test_a_chosen_tokenizer_labels_the_prompt_if_it_fits(window, tmp_path, monkeypatch):
+    page = drop(window, make_run(tmp_path))
+    view = page.show_view("Attention")
+    assert view.picture.rows.labels[:2] == ["#0", "#1"]
+    assert "".join(piece.text for piece in view.text.text.flow.pieces).startswith("a b c d")
+
+    answer_file_dialogs(monkeypatch, page.source.path / "metadata.json")
+    click(named(view, "Choose tokenizer…"))
+    assert "not a usable tokenizer" in page.notice.label.text()
+    assert problems(window) == []
+
+    answer_file_dialogs(monkeypatch, write_tokenizer(tmp_path / "tokenizer.json", "abcd"))
+    click(named(view, "Choose tokenizer…"))
+    assert view.picture.rows.labels[:2] == ["a", "b"]
+    window.trigger("reload")
+    settle()
+    assert window.page.main_figure().picture.rows.labels[:2] == ["a", "b"]
+
+
+def test_a_tokenizer_in_the_local_cache_is_used_unasked(window, tmp_path):
+    write_tokenizer(tmp_path / "hub/models--toy/snapshots/0/tokenizer.json", "abcd")
+    assert drop(window, make_run(tmp_path)).main_figure().picture.rows.labels[:2] == ["a", "b"]
