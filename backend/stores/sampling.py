@@ -11,6 +11,8 @@ _MOST_CELLS = 64_000_000
 _CELLS_AT_ONCE = 2_000_000
 _WIDTH_AT_ONCE = 4096
 _LONGEST_SAMPLE = 256
+#: A window is more work than a small chunk within a larger read.
+_MOST_SAMPLES = 1024
 
 
 class Reading(NamedTuple):
@@ -42,6 +44,7 @@ def plan_reading(
             counts = [reading.cells for reading in readings]
             if math.prod(counts) <= _MOST_CELLS:
                 break
+        allowed = min(allowed, _MOST_SAMPLES)
         side = int(counts[1] > counts[0])
         thinned[side] += 1 + thinned[side] // 8
         readings[side] = _sampled(values, axes[side] or 0, blocks[side], thinned[side])

@@ -145,6 +145,16 @@ def unit_of(dtype: np.dtype[Any], part: str = "magnitude") -> str:
     return part if dtype.kind == "c" else "value"
 
 
+def drawable(numbers: NDArray[Any], unit: str) -> tuple[NDArray[np.float64], str]:
+    """Plots overflow near the ends of the float range, so there the unit takes a power of ten."""
+    numbers = numbers.astype(np.float64)
+    largest = float(np.abs(numbers[np.isfinite(numbers)]).max(initial=0))
+    if not largest or 1e-50 < largest < 1e50:
+        return numbers, unit
+    power = max(-307, math.floor(math.log10(largest)))
+    return numbers / 10.0**power, f"{unit} / 1e{power}"
+
+
 def exact_text(value: Any) -> str:
     """The shortest text that gives back the stored value."""
     if isinstance(value, bytes):

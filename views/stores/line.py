@@ -7,7 +7,7 @@ from PySide6.QtCore import QPointF
 
 from runglass.backend.progress import Progress
 from runglass.backend.stores.plane import Plane
-from runglass.backend.stores.values import exact_text, unit_of
+from runglass.backend.stores.values import drawable, exact_text, unit_of
 from runglass.models.heatmap import Viewport
 from runglass.models.reader import Reader
 from runglass.views.common.chart import Chart, Drawing, Series
@@ -80,13 +80,14 @@ class LinePlot(Chart):
 
 def _drawing(plane: Plane, rows: range, progress: Progress) -> Drawing:
     envelope = plane.envelope(rows, progress)
-    x, y, notes = np.array(rows, np.float64), envelope.high, [envelope.note]
+    ends = np.column_stack([envelope.low, envelope.high]).ravel()
+    ends, unit = drawable(ends, unit_of(plane.values.dtype, plane.part))
+    x, y, notes = np.array(rows, np.float64), ends[1::2], [envelope.note]
     is_finite = np.pad(np.isfinite(y), 1)
     # A line cannot show a value that lies between two gaps.
     alone = is_finite[1:-1] & ~is_finite[:-2] & ~is_finite[2:]
     series = [Series(x[alone], y[alone], style="points", size=3)]
     if rows.step > 1:
-        ends = np.column_stack([envelope.low, envelope.high]).ravel()
         series.append(Series(np.repeat(x + (rows.step - 1) / 2, 2), ends))
     else:
         series.append(Series(x, y, style="line+points" if len(rows) <= _DOTTED_UP_TO else "line"))
@@ -96,7 +97,7 @@ def _drawing(plane: Plane, rows: range, progress: Progress) -> Drawing:
     return Drawing(
         series,
         plane.names[0],
-        unit_of(plane.values.dtype, plane.part),
+        unit,
         plane.title,
         "\n".join(notes),
         x_labels=list(map(str, range(length))) if length <= _NUMBERED_UP_TO else None,

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from runglass.backend.stores.statistics import Statistics, summarize
-from runglass.backend.stores.values import Values, exact_text, unit_of
+from runglass.backend.stores.values import Values, drawable, exact_text, unit_of
 from runglass.backend.units import format_number
 from runglass.models.jobs import Job
 from runglass.models.reader import Reader
@@ -84,11 +84,12 @@ class StatisticsPane(QWidget):
             lacking = "finite values" if values.is_numeric else "numbers"
             self.histogram.clear(f"No histogram: the array holds no {lacking}.")
             return
+        edges, unit = drawable(found.edges, unit_of(values.dtype, part))
         share = format_number(100 * found.seen / found.total, 2)
         self.histogram.show_drawing(
             Drawing(
-                [Series(found.edges, found.counts, style="bars")],
-                unit_of(values.dtype, part),
+                [Series(edges, found.counts, style="bars")],
+                unit,
                 "count",
                 "Histogram",
                 f"Sampled: {share} % of the array" if found.is_sampled else "The whole array",

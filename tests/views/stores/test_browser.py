@@ -65,6 +65,12 @@ def store(tmp_path_factory):
     return root
 
 
+@pytest.fixture
+def small_budgets(monkeypatch):
+    for name in ("statistics.SAMPLE_BYTES", "plane.PICTURE_BYTES", "plane._GLANCE_BYTES"):
+        monkeypatch.setattr(f"runglass.backend.stores.{name}", 500_000)
+
+
 def opened(window, path, item=None):
     view = drop(window, path).show_view("Arrays")
     return pick(view, item) if item is not None else view
@@ -185,9 +191,7 @@ def test_only_the_visible_rows_of_a_large_tree_are_read(window, tmp_path):
     assert window.page.selection()["item"] == "g1499/last"
 
 
-def test_a_sampled_overview_says_so_and_can_be_counted_in_full(window, tmp_path, monkeypatch):
-    monkeypatch.setattr("runglass.backend.stores.statistics.SAMPLE_BYTES", 100_000)
-    monkeypatch.setattr("runglass.backend.stores.plane.PICTURE_BYTES", 500_000)
+def test_a_sampled_overview_says_so_and_can_be_counted_in_full(window, tmp_path, small_budgets):
     view = opened(window, write_plain(tmp_path / "a", np.ones((20, 20)), shape=(400, 400)))
     assert "Sampled" in view.array.heatmap.caption.note
     assert "Sampled" in view.statistics.histogram.caption.note
@@ -281,7 +285,7 @@ def test_a_selection_that_no_longer_fits_is_passed_over(window, store, selection
     assert page.main_figure().drawing.title == "line"
 
 
-def test_random_use_of_odd_arrays_raises_nothing(window, tmp_path):
+def test_random_use_of_odd_arrays_raises_nothing(window, tmp_path, small_budgets):
     rng, root = random.Random(0), write_group(tmp_path / "s")
     odd = [[np.inf, -np.inf], [np.nan] * 2, [1.7e308, -1.7e308], [5e-324, 0], [2**63 - 1, -(2**63)]]
     for number in range(10 * int(os.environ.get("MUTATIONS", "1"))):
