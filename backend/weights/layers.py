@@ -28,10 +28,14 @@ class LayerGrid:
     def matrix(self, values: Mapping[str, float]) -> DenseMatrix:
         """Cells without a tensor, or without a value for theirs, are masked."""
         shape = len(self.modules), len(self.layers)
-        matrix = DenseMatrix(np.zeros(shape), masked := np.ones(shape, bool))
-        for cell, name in self.names.items():
-            if name in values:
-                matrix.values[cell], masked[cell] = values[name], False
+        # Counts stay whole, and other figures get no more digits than they deserve.
+        dtype = (
+            np.uint64 if all(isinstance(value, int) for value in values.values()) else np.float32
+        )
+        matrix = DenseMatrix(np.zeros(shape, dtype), masked := np.ones(shape, bool))
+        with np.errstate(over="ignore"):
+            for name in self.cells.keys() & values.keys():
+                matrix.values[self.cells[name]], masked[self.cells[name]] = values[name], False
         return matrix
 
 

@@ -37,8 +37,13 @@ def transform(
         _store(block, along(block, axis=1))
 
     def do_columns(columns: slice) -> None:
-        # A compact copy is faster: in the matrix itself, each step down a column misses the cache.
-        matrix[:, columns] = along(np.ascontiguousarray(matrix[:, columns]), axis=0)
+        # In the matrix itself each step down a column misses the cache, so this works on a copy.
+        # Rows of an even number of cache lines would compete for the same few sets of the cache.
+        count = columns.stop - columns.start
+        padding = 0 if count % (2 * _CACHE_LINE_ELEMENTS) else _CACHE_LINE_ELEMENTS
+        strip = np.empty((height, count + padding), np.float32)[:, :count]
+        strip[...] = matrix[:, columns]
+        matrix[:, columns] = along(strip, axis=0)
 
     for_each_run(do_rows, runs_of(height, width), progress)
     if height > 1:

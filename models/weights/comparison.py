@@ -18,6 +18,14 @@ class Compared(NamedTuple):
     other: Weights
     comparison: Comparison
 
+    @property
+    def titles(self) -> tuple[str, str]:
+        """Of the original and the other. Many models' files have the same name."""
+        first, second = self.original.path, self.other.path
+        if first.name != second.name:
+            return first.name, second.name
+        return f"{first.parent.name}/{first.name}", f"{second.parent.name}/{second.name}"
+
 
 class ComparisonModel(QObject):
     #: A comparison began, ended or failed.

@@ -8,7 +8,7 @@ from PySide6.QtCore import QAbstractItemModel, QModelIndex, QObject, Qt
 from runglass.backend.units import format_bytes, format_count
 from runglass.backend.weights.header import format_shape
 from runglass.backend.weights.outline import Arrangement, Branch
-from runglass.models.items import ALERT_ROLE, LEFT, RIGHT, ROOT, Index, Role, one_line, tooltip
+from runglass.models.items import LEFT, RIGHT, ROOT, Index, Role, one_line, tooltip
 
 
 class _Column(NamedTuple):
@@ -110,10 +110,6 @@ class TensorTreeModel(QAbstractItemModel):
     def data(self, index: Index, role: int = 0) -> Any:
         if role == Role.DISPLAY:
             return one_line(COLUMNS[index.column()].text(self.branch_at(index)))
-        if role == Role.ALIGNMENT:
-            return RIGHT if index.column() else LEFT
-        if role == ALERT_ROLE:
-            return not index.column() and self.branch_at(index).troubled
         if role == Role.TOOLTIP:
             path = self.branch_at(index).path
             return tooltip(f"{path}\n{self.layout.troubles.get(path, '')}".strip())

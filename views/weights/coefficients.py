@@ -15,6 +15,9 @@ from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.layouts import column, split
 from runglass.views.common.table import Table
 
+#: With more, a pixel stands for several coefficients, and shows the largest.
+_CELLS_ON_SCREEN = 100_000
+
 
 class CoefficientsPanel(QWidget):
     def __init__(self, selection: TensorSelection) -> None:
@@ -71,7 +74,9 @@ def _picture(weights: Weights, name: str, first: int | None, progress: Progress)
     notes = [
         f"layout V{layout.version}",
         f"{layout.retained:,} of {values.size:,} retained",
-        "blank where dropped",
+        "dropped ones are blank, once zoomed in"
+        if values.size > _CELLS_ON_SCREEN
+        else "dropped ones are blank",
     ]
     if lacking := layout.retained - coefficients.present:
         reason = "lacking" if first is None else f"past {format_count(first, 'fragment')}"

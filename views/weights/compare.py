@@ -119,7 +119,7 @@ class CompareView(QWidget):
         if name not in comparison.tensors:
             self.heatmap.clear(f"{name}: {_notes(comparison)[name]}")
             return
-        note = f"{other.title} − {original.title}"
+        note = "{1} − {0}".format(*self._model.result.titles)
         self.heatmap.load(
             lambda p: signed_picture(
                 difference_matrix(original, other, name, p), "difference", name, note
@@ -138,7 +138,7 @@ def _notes(comparison: Comparison) -> dict[str, str]:
 
 def _summary(result: Compared) -> str:
     comparison, total = result.comparison, result.comparison.total
-    parts = [f"{result.other.title} against the original {result.original.title}."]
+    parts = ["{1} against the original {0}.".format(*result.titles)]
     if total:
         figures = (
             f"cosine {total.cosine:.4f}, relative error {format_number(total.relative_error, 3)}"

@@ -20,11 +20,13 @@ class Details(QWidget):
         self._selection = selection
         self._reader = Reader(self)
         self.values = ValuesPanel(selection)
-        self.coefficients = CoefficientsPanel(selection)
-        self.quality = QualityPanel(selection, retention)
+        self._retention = retention
+        self._fragments: list[FragmentInfo] = []
+        # Built when they first show, which keeps opening a file quick.
+        self._coefficients: CoefficientsPanel | None = None
+        self._quality: QualityPanel | None = None
         self._panels = QStackedWidget()
-        for panel in (self.values, self.coefficients, self.quality):
-            self._panels.addWidget(panel)
+        self._panels.addWidget(self.values)
         self.tabs = QTabBar(expanding=False, usesScrollButtons=False)
         self.tabs.setAccessibleName("What to show of the tensor")
         self.tabs.addTab("Values")
@@ -60,13 +62,27 @@ class Details(QWidget):
             self._reader.cancel()
 
     def _show_panel(self) -> None:
-        second = self.coefficients if self._compressed else self.quality
-        self._panels.setCurrentWidget(second if self.tabs.currentIndex() else self.values)
+        panel = self._compression_panel() if self.tabs.currentIndex() else self.values
+        if self._panels.indexOf(panel) < 0:
+            self._panels.addWidget(panel)
+        self._panels.setCurrentWidget(panel)
         self._slider_row.setVisible(self._compressed)
-        self._scale_row.setVisible(self._panels.currentWidget() is not self.quality)
+        self._scale_row.setVisible(panel is not self._quality)
+
+    def _compression_panel(self) -> QWidget:
+        if not self._compressed:
+            self._quality = self._quality or QualityPanel(self._selection, self._retention)
+            return self._quality
+        if self._coefficients is None:
+            self._coefficients = CoefficientsPanel(self._selection)
+            self._coefficients.show_fragments(self._fragments)
+            self._coefficients.heatmap.set_curve(self.scale.currentText())
+        return self._coefficients
 
     def _show_fragments(self, fragments: list[FragmentInfo]) -> None:
-        self.coefficients.show_fragments(fragments)
+        self._fragments = fragments
+        if self._coefficients:
+            self._coefficients.show_fragments(fragments)
         count = fragments[-1].number + 1 if fragments else 1
         with QSignalBlocker(self.slider):
             self.slider.setMaximum(count)
@@ -80,4 +96,5 @@ class Details(QWidget):
 
     def _set_curve(self, curve: str) -> None:
         self.values.heatmap.set_curve(curve)
-        self.coefficients.heatmap.set_curve(curve)
+        if self._coefficients:
+            self._coefficients.heatmap.set_curve(curve)

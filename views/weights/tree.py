@@ -5,18 +5,26 @@ from dataclasses import replace
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
 from PySide6.QtGui import QContextMenuEvent, QGuiApplication, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QMenu, QTreeView
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QMenu,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTreeView,
+)
 
 from runglass.backend.weights.outline import Arrangement, Branch, outline_of
+from runglass.models.items import LEFT, RIGHT, Index, one_line
 from runglass.models.reader import Reader
 from runglass.models.weights.selection import TensorSelection
 from runglass.models.weights.tree import COLUMNS, Layout, TensorTreeModel
 from runglass.views.common.caption import paint_message
-from runglass.views.common.table import AlertDelegate
 from runglass.views.common.theme import appearance
 
 #: With no more tensors than this, every group is open.
 _OPEN_UP_TO = 100
+_MARGIN = 5
 _WIDEST = ("", "49152 × 16384", "F8_E4M3", "888,888,888,888", "88.8 MB", "888.8×", "Retention")
 
 
@@ -36,7 +44,7 @@ class TensorTree(QTreeView):
         self._problems_seen = self._weights.problems.revision
         self._arranger = Reader(self)
         self.setModel(self.rows)
-        self.setItemDelegate(AlertDelegate(self))
+        self.setItemDelegate(_CellPainter(self))
         self._set_up_header()
         self.selectionModel().currentRowChanged.connect(self._choose)
         self.expanded.connect(lambda index: self._open_groups.add(self._path_at(index)))
@@ -137,6 +145,24 @@ class TensorTree(QTreeView):
 
     def _path_at(self, index: QModelIndex) -> str:
         return self.rows.branch_at(index).path
+
+
+class _CellPainter(QStyledItemDelegate):
+    """Qt's own painting asks the model for seven roles a cell, each time waiting for the GIL."""
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        branch: Branch = index.internalPointer()
+        column, area, theme = index.column(), option.rect, appearance().theme
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(area, theme.color("selection"))
+        area = area.adjusted(_MARGIN, 0, -_MARGIN, 0)
+        text = one_line(COLUMNS[column].text(branch))
+        text = option.fontMetrics.elidedText(text, Qt.TextElideMode.ElideMiddle, area.width())
+        if column:
+            painter.setPen(theme.color("text" if branch.tensor else "muted"))
+        else:
+            painter.setPen(theme.color("bad" if branch.troubled else "text"))
+        painter.drawText(area, RIGHT if column else LEFT, text)
 
 
 def _sorting(layout: Layout) -> tuple[str, bool]:
