@@ -3,8 +3,10 @@
 import argparse
 import importlib
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from runglass.app.display import require_display
 from runglass.app.terminal import complain, prepare_streams, progress_bar
@@ -62,10 +64,20 @@ def _run_command(name: str, arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog=f"runglass {name}", description=command.__doc__)
     command.add_arguments(parser)
     options = parser.parse_intermixed_args(arguments)
-    with progress_bar() as progress:
+    with _interrupted_by_sigterm(), progress_bar() as progress:
         status: int = command.run(options, progress)
     sys.stdout.flush()
     return status
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """A cluster's scheduler ends jobs that way. As after Ctrl+C, partial outputs are removed."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _open_window(arguments: list[str]) -> int:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 
 from runglass.app.application import DEMO_RUN, Application
 from runglass.app.instance import Listener, hand_over
@@ -27,7 +27,8 @@ def run_window(names: list[str], *, demo: bool, fresh: bool, new_window: bool) -
 
     window = MainWindow()
     sys.excepthook = lambda kind, error, trace: window.report_unexpected(error)
-    signal.signal(signal.SIGINT, lambda *_: window.close())
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, lambda *_: QTimer.singleShot(0, window, window.quit_unasked))
     application.files_opened.connect(lambda paths: _bring_up(window, paths))
     if listener:
         listener.received.connect(application.files_opened)

@@ -1,6 +1,7 @@
 """The open sources: opening each on a worker thread, and closing it once nothing reads it."""
 
 import functools
+import gc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,9 @@ class OpenPages(QObject):
         self._last_turn = 0
         #: The turn of what the user most recently asked to see.
         self._wanted = 0
+        # A page is full of reference cycles, which would hold on to its arrays for a long time.
+        self._collector = QTimer(self, singleShot=True, interval=500)
+        self._collector.timeout.connect(gc.collect)
 
     @property
     def pages(self) -> list[Page]:
@@ -87,6 +91,7 @@ class OpenPages(QObject):
             widget.hide()
             widget.deleteLater()
         _close_after(page.source, tasks)
+        self._collector.start()
 
     def close_all(self) -> None:
         self._openings.clear()
@@ -110,8 +115,10 @@ class OpenPages(QObject):
         is_wanted = opening in self._openings
         self._openings = [other for other in self._openings if other is not opening]
         try:
-            if isinstance(opened, Source):
-                self._take(opening, opened) if is_wanted else _close_after(opened, [])
+            if isinstance(opened, Source) and is_wanted:
+                self._take(opening, opened)
+            elif isinstance(opened, Source):
+                _close_after(opened, [])
             elif is_wanted and error:
                 self.failed.emit(RunglassError(error.where or opening.entry.paths[0], error.cause))
             elif is_wanted:

@@ -35,7 +35,7 @@ def settle() -> None:
 
 
 def snapshot(
-    path: Path, suffix: str, size: tuple[int, int], view: str | None, selection: Mapping[str, int]
+    path: Path, suffix: str, size: tuple[int, int], view: str | None, selection: Mapping[str, Any]
 ) -> tuple[bytes, list[Problem]]:
     """The content of the figure's file, and the source's problems."""
     owns_application = QApplication.instance() is None

@@ -162,6 +162,13 @@ class MainWindow(QMainWindow):
             job.cancel()
         self.open_pages.close_all()
 
+    def quit_unasked(self) -> None:
+        """When the system or the terminal ends us, nobody is there to answer a question."""
+        for job in self.jobs.running:
+            job.cancel()
+        self.close()
+        QGuiApplication.exit()
+
     def _may_stop_jobs(self) -> bool:
         titles = [j.title for j in self.jobs.running if not j.quiet and not j.progress.cancelled]
         question = f"Cancel {format_count(len(titles), 'running job')} and quit?"

@@ -171,7 +171,7 @@ class WindowCommands(QObject):
     def _show_preferences(self) -> None:
         from runglass.app.preferences import Preferences
 
-        Preferences(self._window).show()
+        Preferences(self._window).open()
 
     def _show_about(self) -> None:
         from importlib.metadata import version

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser, "FILE", _figure_path)
     for name in _CHOICES:
         parser.add_argument(f"--{name}", type=at_least_zero, help=f"a run's {name}, from 0")
+    parser.add_argument("--tensor", help="a tensor of model weights, by its name")
     parser.add_argument("--view", help="another view, by the name of its tab")
     parser.add_argument(
         "--size", type=_size, default=(1200, 900), help="the window to draw in, such as 1200x900"
@@ -29,7 +30,8 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
     require_libraries(DRAWING_LIBRARIES)
     from runglass.app.snapshot import snapshot
 
-    selection = {name: n for name in _CHOICES if (n := getattr(options, name)) is not None}
+    given = {name: getattr(options, name) for name in (*_CHOICES, "tensor")}
+    selection = {name: value for name, value in given.items() if value is not None}
     content, problems = snapshot(options.path, output.suffix, options.size, options.view, selection)
     with atomic_file(output, overwrite=overwrite, sources=sources) as file:
         file.write(content)

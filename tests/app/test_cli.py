@@ -8,6 +8,7 @@ import pytest
 
 from runglass.app.cli import COMMANDS
 from tests.support.cli import runglass, runglass_child
+from tests.support.data import copy_of, fingerprint, read_only
 
 KINDS = ["run", "jsonl", "store", "weights", "trace"]
 NO_DISPLAY = {"DISPLAY": "", "QT_QPA_PLATFORM": "xcb"}
@@ -29,6 +30,21 @@ def test_render_needs_no_display(samples, kind, tmp_path, private_home):
     assert outcome.status == 0
     assert min(struct.unpack(">II", output.read_bytes()[16:24])) > 300
     assert not (private_home / "config").exists()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_read_only_sources_open_even_without_a_cache_folder(
+    qtbot, samples, kind, tmp_path, monkeypatch
+):
+    path = copy_of(samples[kind], tmp_path / "data")
+    before = fingerprint(tmp_path / "data")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("RUNGLASS_HOME", str(tmp_path / "file"))  # nothing can be made below it
+    with read_only(tmp_path / "data"):
+        assert runglass("info", path, "--json").json["kind"] == kind
+        drawn = runglass("render", path, "-o", tmp_path / "view.svg")
+    assert drawn.status == 0 and "cannot be" not in drawn.err
+    assert fingerprint(tmp_path / "data") == before
 
 
 def test_render_draws_the_chosen_head_and_refuses_one_that_is_not_there(qtbot, samples, tmp_path):

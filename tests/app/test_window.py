@@ -27,7 +27,7 @@ from runglass.models.jobs import JobState
 from runglass.views.common.figure import Figure
 from runglass.views.common.printing import to_file
 from runglass.views.common.theme import appearance
-from tests.support.data import DATA, fingerprint, unpack
+from tests.support.data import DATA, copy_of, fingerprint
 from tests.support.window import (
     answer_file_dialogs,
     answer_questions,
@@ -117,12 +117,7 @@ def test_every_view_fits_a_small_screen_has_named_controls_and_exports(window, s
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_source_that_vanishes_while_open_raises_nothing(window, samples, tmp_path, kind):
-    source = samples[kind]
-    if source.suffix == ".zip":
-        path = unpack(source.name, tmp_path)
-    else:
-        path = (shutil.copytree if source.is_dir() else shutil.copy)(source, tmp_path / source.name)
-    page = drop(window, path)
+    page = drop(window, copy_of(samples[kind], tmp_path))
     shutil.rmtree(tmp_path)
     for name in page.view_names:
         show_view(page, name)
@@ -195,6 +190,20 @@ def test_preferences_take_effect_at_once(window):
     assert budget.workers == 3
     click(named(dialog, "Clear"))
     assert cache_size() == 0
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(window, monkeypatch):
+    hints = QGuiApplication.styleHints()
+
+    def switch_system_to(scheme):
+        monkeypatch.setattr(hints, "colorScheme", lambda: scheme)
+        hints.colorSchemeChanged.emit(scheme)
+        settle()
+        return window.grab().toImage().pixelColor(200, 200).lightness()
+
+    assert switch_system_to(Qt.ColorScheme.Dark) < 50 < switch_system_to(Qt.ColorScheme.Light)
+    choose(window, "theme")
+    assert switch_system_to(Qt.ColorScheme.Light) < 50
 
 
 def test_an_unexpected_error_is_logged_and_its_details_can_be_copied(window, monkeypatch):

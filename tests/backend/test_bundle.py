@@ -64,6 +64,12 @@ def test_a_kill_leaves_nothing_under_the_final_name(run, tmp_path):
     assert [path.suffix for path in tmp_path.iterdir()] == [".partial"]
 
 
+def test_sigterm_cleans_up_as_a_cancel_does(run, tmp_path):
+    terminated = killed_after(50).replace("SIGKILL", "SIGTERM")
+    outcome = runglass_child("bundle", run, "-o", tmp_path / "b.zip", before=terminated)
+    assert (outcome.status, list(tmp_path.iterdir())) == (1, [])
+
+
 def test_a_full_disk_is_named_and_leaves_nothing(run, tmp_path):
     outcome = runglass_child("bundle", run, "-o", tmp_path / "b.zip", before=disk_full_at(50_000))
     assert (outcome.status, "b.zip: cannot be written" in outcome.err) == (1, True)

@@ -1,7 +1,9 @@
 """The sample files, and a way to tell that nothing touched them."""
 
 import hashlib
+import shutil
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 DATA = Path(__file__).parents[1] / "data"
@@ -13,6 +15,26 @@ def unpack(name, folder):
     with zipfile.ZipFile(DATA / name) as archive:
         archive.extractall(target)
     return target
+
+
+def copy_of(sample, folder):
+    """A copy in `folder` to damage or delete. A zip is unpacked."""
+    if sample.suffix == ".zip":
+        return unpack(sample.name, folder)
+    folder.mkdir(exist_ok=True)
+    return Path((shutil.copytree if sample.is_dir() else shutil.copy)(sample, folder / sample.name))
+
+
+@contextmanager
+def read_only(folder):
+    modes = {path: path.stat().st_mode for path in (folder, *folder.rglob("*"))}
+    try:
+        for path, mode in modes.items():
+            path.chmod(mode & ~0o222)
+        yield
+    finally:
+        for path, mode in modes.items():
+            path.chmod(mode)
 
 
 def fingerprint(path):

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -14,60 +13,25 @@ from PySide6.QtGui import QColor
 
 from runglass.backend.errors import RunglassError
 from runglass.backend.progress import Progress
-from runglass.backend.units import format_number
+from runglass.models.drawing import (
+    Drawing,
+    Rule,
+    Series,
+    describe_point,
+    drawable,
+    drawing_rows,
+    heights,
+    nearest_point,
+)
 from runglass.models.items import one_line
 from runglass.models.reader import Reader
 from runglass.views.common.plot import Plot, set_axis_title
 from runglass.views.common.saving import Rows
 
-_HOVER_PIXELS = 40
+__all__ = ["Chart", "Drawing", "Rule", "Series"]
+
 #: Wide lines are drawn by a much slower route, so only short ones get them.
 _WIDE_UP_TO = 600
-
-
-@dataclass(frozen=True)
-class Series:
-    """NaN is a gap. For `steps` and `bars`, `x` may hold the edges, one more than `y`.
-
-    `segments` joins each pair of points, as for the intervals of a forest plot.
-    """
-
-    x: NDArray[Any]
-    y: NDArray[Any]
-    name: str = ""
-    #: See `Theme.color`.
-    color: int | str = 0
-    style: Literal["line", "line+points", "points", "area", "steps", "bars", "segments"] = "line"
-    size: float = 0.0
-    opacity: float = 1.0
-
-    @property
-    def centres(self) -> NDArray[Any]:
-        return (self.x[:-1] + self.x[1:]) / 2 if len(self.x) > len(self.y) else self.x
-
-
-@dataclass(frozen=True)
-class Rule:
-    """A dashed line across the chart, at `x` or at `y`."""
-
-    x: float | None = None
-    y: float | None = None
-    color: int | str = "faint"
-
-
-@dataclass(frozen=True)
-class Drawing:
-    series: Sequence[Series]
-    x_title: str
-    y_title: str
-    title: str = ""
-    note: str = ""
-    rules: Sequence[Rule] = ()
-    #: Words for the positions 0, 1, 2 and so on. Those on the y axis run downwards.
-    x_labels: Sequence[str] | None = None
-    y_labels: Sequence[str] | None = None
-    #: Counts of zero and less then lie on the floor.
-    log_y: bool = False
 
 
 class Chart(Plot):
@@ -119,11 +83,13 @@ class Chart(Plot):
 
     def figure_rows(self) -> Rows | None:
         drawing = self.drawing
-        return (lambda _: _rows(drawing)) if drawing else None
+        return (lambda _: drawing_rows(drawing)) if drawing else None
 
     def hover(self, position: QPointF) -> None:
         def show(found: tuple[int, int] | None) -> None:
-            self.show_readout(_describe(drawing, *found) if drawing and found else "", position)
+            self.show_readout(
+                describe_point(drawing, *found) if drawing and found else "", position
+            )
 
         drawing = self.drawing
         self._find_nearest(self._prober, position, show)
@@ -141,7 +107,7 @@ class Chart(Plot):
         drawing, view = self.drawing, self.panel.view
         if drawing and view.sceneBoundingRect().contains(position):
             point, pixel = view.mapSceneToView(position), view.viewPixelSize()
-            reader.request(lambda _: _nearest(drawing, point.x(), point.y(), pixel), done)
+            reader.request(lambda _: nearest_point(drawing, point.x(), point.y(), pixel), done)
         else:
             reader.cancel()
             done(None)
@@ -157,7 +123,7 @@ class Chart(Plot):
         for series in self.drawing.series:
             color = self.theme.color(series.color)
             color.setAlphaF(series.opacity)
-            for item in _items(series, _heights(self.drawing, series), color):
+            for item in _items(series, heights(self.drawing, series), color):
                 view.addItem(item)
         for rule in self.drawing.rules:
             pen = pg.mkPen(self.theme.color(rule.color), style=Qt.PenStyle.DashLine)
@@ -208,16 +174,8 @@ def _log_ticks(low: float, high: float, pixels: float) -> list[float]:
     return [tick for tick in ticks if low <= tick <= high]
 
 
-def _heights(drawing: Drawing, series: Series) -> NDArray[np.float64]:
-    y = np.asarray(series.y, np.float64)
-    if drawing.log_y:
-        floor = -0.5 if series.style in ("bars", "steps", "area") else np.nan
-        y = np.log10(y, out=np.full(y.shape, floor), where=y > 0)
-    return np.where(np.isfinite(y), y, np.nan)
-
-
 def _items(series: Series, y: NDArray[np.float64], color: QColor) -> Iterator[Any]:
-    x, style = np.asarray(series.x, np.float64), series.style
+    x, style = drawable(series.x), series.style
     if not np.isfinite(y).any():
         return
     wash = QColor(color)
@@ -241,45 +199,3 @@ def _items(series: Series, y: NDArray[np.float64], color: QColor) -> Iterator[An
         size = series.size if style == "points" and series.size else 5
         shown = np.isfinite(x) & np.isfinite(y)
         yield pg.ScatterPlotItem(x[shown], y[shown], size=size, brush=color, pen=pg.mkPen(None))
-
-
-def _nearest(
-    drawing: Drawing, x: float, y: float, pixel: tuple[float, float]
-) -> tuple[int, int] | None:
-    best, found = float(_HOVER_PIXELS), None
-    for index, series in enumerate(drawing.series):
-        with np.errstate(all="ignore"):
-            down = (_heights(drawing, series) - y) / pixel[1]
-            # Anywhere in a bar's column counts as on the bar.
-            down = np.clip(down, -10, 10) if series.style == "bars" else down
-            distances = np.nan_to_num(np.hypot((series.centres - x) / pixel[0], down), nan=np.inf)
-        if distances.size and distances.min() < best:
-            best, found = float(distances.min()), (index, int(distances.argmin()))
-    return found
-
-
-def _describe(drawing: Drawing, index: int, point: int) -> str:
-    series = drawing.series[index]
-    x = _position(series.centres[point].item(), drawing.x_labels)
-    y = _position(series.y[point].item(), drawing.y_labels)
-    if len(series.x) > len(series.y):
-        x = " to ".join(format_number(edge) for edge in series.x[point : point + 2].tolist())
-    lines = [series.name, f"{drawing.x_title}:  {x}".lstrip(": "), f"{drawing.y_title}:  {y}"]
-    return "\n".join(line.lstrip(": ") for line in lines if line)
-
-
-def _position(value: float, labels: Sequence[str] | None) -> str:
-    if labels is not None and 0 <= round(value) < len(labels):
-        return one_line(labels[round(value)])
-    return format_number(value, 6)
-
-
-def _rows(drawing: Drawing) -> Iterator[Sequence[Any]]:
-    yield ["series", drawing.x_title or "x", drawing.y_title or "y"]
-    for series in drawing.series:
-        for x, y in zip(series.centres.tolist(), series.y.tolist(), strict=True):
-            yield [
-                series.name,
-                x if drawing.x_labels is None else _position(x, drawing.x_labels),
-                y if drawing.y_labels is None else _position(y, drawing.y_labels),
-            ]

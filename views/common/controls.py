@@ -146,6 +146,7 @@ def search_box(hint: str, changed: Callable[[str], object] | None = None) -> QLi
     made.setObjectName("search")
     made.setAccessibleName(hint)
     made.setMinimumWidth(160)
+    made.setAcceptDrops(False)  # a dropped file is for the window
     if changed:
         made.textChanged.connect(changed)
     return made

@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from PySide6.QtCore import QPoint, QSize
+from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtGui import QGuiApplication, QPainter, QRegion
 from PySide6.QtWidgets import QMenu, QWidget
 
@@ -46,6 +46,15 @@ class Figure:
 
     def paint_figure(self, painter: QPainter) -> None:
         self._widget.render(painter, QPoint(), QRegion(), QWidget.RenderFlag.DrawChildren)
+
+    def paint_focus(self, painter: QPainter) -> None:
+        """Outline the plot, if the user came to it by keyboard."""
+        widget = self._widget
+        by_keyboard = widget.window().testAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
+        if by_keyboard and widget.hasFocus() and self.theme is not PAPER:
+            painter.setPen(self.theme.color("accent"))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawRect(widget.rect().adjusted(0, 0, -1, -1))
 
     def figure_menu(self) -> QMenu:
         """The context menu. It deletes itself when it closes."""

@@ -150,6 +150,7 @@ class Plot(Figure, pg.GraphicsLayoutWidget):
         self.caption.paint(painter, self.width(), self.theme)
         if self.message:
             paint_message(painter, QRectF(self.viewport().rect()), self.message, self.theme)
+        self.paint_focus(painter)
 
     def resizeEvent(self, event: QEvent | None) -> None:
         super().resizeEvent(event)

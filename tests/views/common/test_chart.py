@@ -31,3 +31,10 @@ def test_new_data_keeps_the_users_zoom(place):
     assert chart.zoom_state() == zoomed != [whole]
     press(chart, Qt.Key.Key_0)
     assert chart.zoom_state() is None
+
+
+def test_values_near_the_end_of_float64_are_drawn_and_said_to_be_clipped(place):
+    chart = place(Chart("Test"))
+    chart.show_drawing(Drawing([Series(np.arange(2), np.array([-1e308, 1e308]))], "x", "y"))
+    hover(chart, chart.rect().center())
+    assert "no further than" in chart.caption.note and not chart.grab().isNull()

@@ -1,0 +1,121 @@
+"""What a chart shows, and the sums behind its hover text and its export."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.units import format_number
+from runglass.models.items import one_line
+
+_HOVER_PIXELS = 40
+_FARTHEST = 1e150
+
+
+@dataclass(frozen=True)
+class Series:
+    """NaN is a gap. For `steps` and `bars`, `x` may hold the edges, one more than `y`.
+
+    `segments` joins each pair of points, as for the intervals of a forest plot.
+    """
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+    name: str = ""
+    #: See `Theme.color`.
+    color: int | str = 0
+    style: Literal["line", "line+points", "points", "area", "steps", "bars", "segments"] = "line"
+    size: float = 0.0
+    opacity: float = 1.0
+
+    @property
+    def centres(self) -> NDArray[Any]:
+        return (self.x[:-1] + self.x[1:]) / 2 if len(self.x) > len(self.y) else self.x
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A dashed line across the chart, at `x` or at `y`."""
+
+    x: float | None = None
+    y: float | None = None
+    color: int | str = "faint"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    series: Sequence[Series]
+    x_title: str
+    y_title: str
+    title: str = ""
+    note: str = ""
+    rules: Sequence[Rule] = ()
+    #: Words for the positions 0, 1, 2 and so on. Those on the y axis run downwards.
+    x_labels: Sequence[str] | None = None
+    y_labels: Sequence[str] | None = None
+    #: Counts of zero and less then lie on the floor.
+    log_y: bool = False
+
+
+def heights(drawing: Drawing, series: Series) -> NDArray[np.float64]:
+    y = np.asarray(series.y, np.float64)
+    if drawing.log_y:
+        floor = -0.5 if series.style in ("bars", "steps", "area") else np.nan
+        y = np.log10(y, out=np.full(y.shape, floor), where=y > 0)
+    return drawable(y)
+
+
+def clipping_note(drawing: Drawing) -> str:
+    drawn = [part for s in drawing.series for part in ((s.x,) if drawing.log_y else (s.x, s.y))]
+    beyond = (np.isfinite(part) & (np.abs(part, dtype=np.float64) > _FARTHEST) for part in drawn)
+    return f"\ndrawn no further than ±{_FARTHEST:g}" if any(map(np.any, beyond)) else ""
+
+
+def drawable(values: NDArray[Any]) -> NDArray[np.float64]:
+    """pyqtgraph fails on a range that overflows. The hover text still has the real value."""
+    values = np.asarray(values, np.float64)
+    return np.where(np.isfinite(values), np.clip(values, -_FARTHEST, _FARTHEST), np.nan)
+
+
+def nearest_point(
+    drawing: Drawing, x: float, y: float, pixel: tuple[float, float]
+) -> tuple[int, int] | None:
+    best, found = float(_HOVER_PIXELS), None
+    for index, series in enumerate(drawing.series):
+        with np.errstate(all="ignore"):
+            down = (heights(drawing, series) - y) / pixel[1]
+            # Anywhere in a bar's column counts as on the bar.
+            down = np.clip(down, -10, 10) if series.style == "bars" else down
+            distances = np.nan_to_num(np.hypot((series.centres - x) / pixel[0], down), nan=np.inf)
+        if distances.size and distances.min() < best:
+            best, found = float(distances.min()), (index, int(distances.argmin()))
+    return found
+
+
+def describe_point(drawing: Drawing, index: int, point: int) -> str:
+    series = drawing.series[index]
+    x = _position(series.centres[point].item(), drawing.x_labels)
+    y = _position(series.y[point].item(), drawing.y_labels)
+    if len(series.x) > len(series.y):
+        x = " to ".join(format_number(edge) for edge in series.x[point : point + 2].tolist())
+    lines = [series.name, f"{drawing.x_title}:  {x}".lstrip(": "), f"{drawing.y_title}:  {y}"]
+    return "\n".join(line.lstrip(": ") for line in lines if line)
+
+
+def _position(value: float, labels: Sequence[str] | None) -> str:
+    if labels is not None and 0 <= round(value) < len(labels):
+        return one_line(labels[round(value)])
+    return format_number(value, 6)
+
+
+def drawing_rows(drawing: Drawing) -> Iterator[Sequence[Any]]:
+    yield ["series", drawing.x_title or "x", drawing.y_title or "y"]
+    for series in drawing.series:
+        for x, y in zip(series.centres.tolist(), series.y.tolist(), strict=True):
+            yield [
+                series.name,
+                x if drawing.x_labels is None else _position(x, drawing.x_labels),
+                y if drawing.y_labels is None else _position(y, drawing.y_labels),
+            ]
