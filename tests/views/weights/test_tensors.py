@@ -23,7 +23,7 @@ from tests.backend.weights.files import (
     stream_of,
     write_raw,
 )
-from tests.support.cli import runglass
+from tests.support.cli import runglass_child
 from tests.support.window import (
     answer_file_dialogs,
     cells,
@@ -254,8 +254,8 @@ def test_controls_have_names_and_take_the_focus(window, compressed, view):
     assert all(c.accessibleName() and c.focusPolicy() & Qt.FocusPolicy.TabFocus for c in controls)
 
 
-def test_render_draws_the_heatmap(qtbot, compressed, tmp_path):
-    assert runglass("render", compressed, "-o", tmp_path / "w.png").status == 0
+def test_render_draws_the_heatmap(compressed, tmp_path):
+    assert runglass_child("render", compressed, "-o", tmp_path / "w.png").status == 0
     image = QImage(str(tmp_path / "w.png"))
     colors = [image.pixelColor(x, image.height() // 2) for x in range(100, image.width() * 2 // 3)]
     assert any(c.red() > c.blue() + 20 for c in colors)
