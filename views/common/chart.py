@@ -17,6 +17,7 @@ from runglass.models.drawing import (
     Drawing,
     Rule,
     Series,
+    clipping_note,
     describe_point,
     drawable,
     drawing_rows,
@@ -57,7 +58,8 @@ class Chart(Plot):
         self.drawing = drawing
         self.show_message("")
         named = {series.name: series.color for series in drawing.series if series.name}
-        self.set_caption(drawing.title, drawing.note, list(named.items()) if len(named) > 1 else ())
+        legend = list(named.items()) if len(named) > 1 else []
+        self.set_caption(drawing.title, drawing.note + clipping_note(drawing), legend)
         view, left, bottom = self.panel
         view.invertY(drawing.y_labels is not None)
         left.describe(drawing.y_title, drawing.y_labels, log=drawing.log_y)
