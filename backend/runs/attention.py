@@ -25,6 +25,7 @@ Summary = Literal["mean", "max"]
 NOT_FINITE = "holds NaN or infinite values"
 # A step's length is that of its longest head, and this many intact ones are asked.
 _PROBES = 3
+_BLOCK_CELLS = 2**17
 
 
 class LayerSummary(NamedTuple):
@@ -187,10 +188,19 @@ class Attention:
 
     def _extent(self, stored_step: int) -> _Extent:
         if stored_step not in self._extents:
-            self._extents[stored_step] = self._probe(stored_step)
+            self._extents[stored_step] = self._probe(stored_step) or self._infer(stored_step)
         return self._extents[stored_step]
 
-    def _probe(self, stored_step: int) -> _Extent:
+    def _infer(self, stored_step: int) -> _Extent:
+        """A step that tells nothing is one longer than the step before it."""
+        self._problems.add(self.where, f"step {stored_step} has no readable head with weights")
+        for offset in (1, -1, 2, -2):
+            other = stored_step + offset
+            if 0 <= other < self.stored_steps and (extent := self._probe(other)):
+                return extent._replace(length=min(max(extent.length - offset, 1), self.size))
+        return _Extent(self.size, causal=False)
+
+    def _probe(self, stored_step: int) -> _Extent | None:
         """Zeroed and corrupt heads tell nothing, and those with NaN are a last resort."""
         clean: list[_Extent] = []
         doubtful: list[_Extent] = []
@@ -206,8 +216,7 @@ class Attention:
                 break
         found = clean or doubtful
         if not found:
-            self._problems.add(self.where, f"step {stored_step} has no head with weights in it")
-            return _Extent(self.size, causal=False)
+            return None
         return _Extent(max(e.length for e in found), all(e.causal for e in found))
 
     def _probing_order(self) -> Iterator[tuple[int, int]]:
@@ -220,10 +229,16 @@ class Attention:
 
 def as_float32(values: Matrix) -> NDArray[np.float32]:
     """A table converts float16 several times faster than numpy does."""
-    if values.dtype == np.float16:
-        return _float16_table().take(values.view(np.uint16), mode="wrap")
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32, copy=False)
+    if values.dtype != np.float16:
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32, copy=False)
+    # In blocks, since numpy first widens all the indices to eight bytes.
+    converted, bits = np.empty(values.shape, np.float32), values.view(np.uint16)
+    rows = max(1, _BLOCK_CELLS * len(values) // max(1, values.size))
+    for start in range(0, len(values), rows):
+        block = slice(start, start + rows)
+        _float16_table().take(bits[block], out=converted[block], mode="wrap")
+    return converted
 
 
 @cache

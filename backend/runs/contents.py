@@ -130,7 +130,7 @@ def _unfold(attention: Attention, generation: Generation, stated: tuple[Token, .
     # A known prompt tells a last step from the first step of a run that was cut short.
     prompt_length = len(stated) if stated else generation.first_position
     steps = length - prompt_length + 1
-    if not prompt_length or steps < 1:
+    if prompt_length <= 1 or steps < 1:  # positions may count from 1
         steps = len(generation.tokens)
     if 1 < steps <= length:
         attention.unfold(steps)

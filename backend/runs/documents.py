@@ -38,6 +38,12 @@ def as_count(value: Any) -> int | None:
     return int(number) if 0 <= number < 2**53 and number.is_integer() else None
 
 
+def as_time(value: Any) -> float:
+    """Epoch seconds that every system can turn into a date, or NaN."""
+    number = as_number(value)
+    return number if 1e5 <= number < 1e10 else math.nan
+
+
 def _read_members(tree: Tree, name: str, brackets: str, problems: Problems) -> Iterator[Any]:
     with problems.recording():
         data = tree.read(name, limits.JSON_BYTES)

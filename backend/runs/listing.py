@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from runglass.backend.errors import RunglassError
 from runglass.backend.files import Entry, Tree, locate
 from runglass.backend.problems import Problems
-from runglass.backend.runs.documents import as_count, as_number, read_object
+from runglass.backend.runs.documents import as_count, as_time, read_object
 from runglass.backend.runs.layout import METADATA, RUN_ID, holds_only_a_run, is_run
 
 _PROMPT_CHARACTERS = 2000
@@ -50,13 +50,13 @@ def read_entry(base: Tree, entry: Entry, problems: Problems) -> RunEntry | None:
         for fault in faults:
             problems.add(*fault)
         run_id = _text(metadata.get("run_id")) or entry.name
-        time = as_number(metadata.get("timestamp"))
+        time = as_time(metadata.get("timestamp"))
         unfinished = not metadata or metadata.get("status") == "running"
         return RunEntry(
             path=base.path / entry.name,
             run_id=run_id,
             model=_text(metadata.get("model_name")),
-            time=time if 0 <= time < 1e11 else _time_in_id(run_id),
+            time=_time_in_id(run_id) if math.isnan(time) else time,
             prompt=_text(metadata.get("prompt"))[:_PROMPT_CHARACTERS],
             tokens=as_count(metadata.get("num_generated_tokens")),
             note="damaged metadata" if faults else "unfinished" * unfinished,
@@ -91,6 +91,7 @@ def _text(value: Any) -> str:
 def _time_in_id(run_id: str) -> float:
     match = RUN_ID.search(run_id)
     try:
-        return datetime.strptime(match[0][:-5] if match else "", "R%Y-%m-%d-%H%M").timestamp()
+        started = datetime.strptime(match[0][:-5] if match else "", "R%Y-%m-%d-%H%M")
+        return as_time(started.timestamp())
     except (ValueError, OverflowError, OSError):
         return math.nan

@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import re
+import threading
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -15,7 +16,7 @@ from runglass.backend.atomic import atomic_file
 from runglass.backend.disk_cache import cache_path
 from runglass.backend.errors import DamagedError, RequestError, RunglassError, reading
 from runglass.backend.files import Folder
-from runglass.backend.runs.tokens import Token, parse_prompt_tokens
+from runglass.backend.runs.tokens import BYTE_PIECE, Token, parse_prompt_tokens
 from runglass.backend.units import format_count
 
 _CACHE_VERSION = 1
@@ -62,6 +63,8 @@ def piece_text(piece: str, byte_level: bool) -> str:
     """The text of a vocabulary's entry. Bytes that are no whole character keep their values."""
     if byte_level and all(character in _BYTE_OF for character in piece):
         return bytes(_BYTE_OF[character] for character in piece).decode(errors="surrogateescape")
+    if byte := BYTE_PIECE.fullmatch(piece):
+        return bytes.fromhex(byte[1]).decode(errors="surrogateescape")
     return piece.replace("▁", " ")
 
 
@@ -81,18 +84,23 @@ def _readings(prompt: str, tokenizer: Path) -> list[Any]:
     with contextlib.suppress(RunglassError):
         if isinstance(cached := Folder(entry.parent).read_json(entry.name), list) and cached:
             return cached
-    # Loading a vocabulary holds the GIL for up to a second, and a bad one can crash the library.
-    try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-            readings = child.submit(_tokenize, prompt, tokenizer).result()
-    except BrokenProcessPool as error:
-        raise DamagedError(tokenizer, "made the tokenizers library crash") from error
+    is_alone = threading.current_thread() is threading.main_thread()
+    readings = _tokenize(prompt, tokenizer) if is_alone else _tokenize_in_child(prompt, tokenizer)
     with (
         contextlib.suppress(RunglassError),
         atomic_file(entry, overwrite=True, durable=False) as file,
     ):
         file.write(json.dumps(readings).encode())
     return readings
+
+
+def _tokenize_in_child(prompt: str, path: Path) -> list[Any]:
+    """Loading a vocabulary holds the GIL for up to a second, which would freeze the window."""
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+            return child.submit(_tokenize, prompt, path).result()
+    except BrokenProcessPool as error:
+        raise DamagedError(path, "made the tokenizers library crash") from error
 
 
 def _tokenize(prompt: str, path: Path) -> list[Any]:
@@ -104,6 +112,8 @@ def _tokenize(prompt: str, path: Path) -> list[Any]:
         tokenizer.no_padding()
         tokenizer.no_truncation()
         encodings = [tokenizer.encode(prompt, add_special_tokens=add) for add in (True, False)]
+    except KeyboardInterrupt:
+        raise
     except BaseException as error:  # a panic in the library is no `Exception`
         raise DamagedError(path, f"is not a usable tokenizer.json ({error})") from None
     byte_level = is_byte_level(tokenizer)

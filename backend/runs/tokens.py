@@ -17,7 +17,7 @@ _EPOCH_FROM_MS = 1e11
 _MARKS = {" ": "␣", "\n": "↵", "\t": "⇥", "\r": "␍", "\ufffd": "‹??›"}
 _TEXT_KEYS = ("text", "token")
 _NUMBER_KEYS = ("prob", "probability", "p", "logprob", "log_prob", "score")
-_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 class Alternative(NamedTuple):
@@ -52,7 +52,7 @@ class Generation(NamedTuple):
 
 def visible(text: str) -> str:
     """A token's text with a mark for all that cannot be seen: `␣the`, `↵`, `‹E2›‹80›`."""
-    if piece := _BYTE_PIECE.fullmatch(text):
+    if piece := BYTE_PIECE.fullmatch(text):
         return f"‹{piece[1]}›"
     return "".join(map(_visible_character, text)) or "∅"
 

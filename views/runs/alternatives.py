@@ -7,8 +7,8 @@ from PySide6.QtGui import QPainter
 
 from runglass.backend.runs.tokens import Token, visible
 from runglass.backend.units import format_number
+from runglass.views.common.canvas import Canvas
 from runglass.views.common.saving import Rows
-from runglass.views.runs.canvas import Canvas
 
 _MOST_BARS = 20
 _Align = Qt.AlignmentFlag

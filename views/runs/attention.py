@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import TypeVar
 
 from PySide6.QtCore import QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QMenu, QStackedWidget, QVBoxLayout, QWidget
 
+from runglass.backend.export import write_npy
+from runglass.backend.progress import Progress
 from runglass.models.reader import Reader
 from runglass.models.runs.measures import Measures
 from runglass.models.runs.model import RunModel
@@ -22,6 +25,7 @@ from runglass.models.runs.selection import Selection
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.layouts import column, split
 from runglass.views.common.plot import ARROWS
+from runglass.views.common.saving import save_as
 from runglass.views.runs.attention_controls import AttentionControls
 from runglass.views.runs.grid_panel import GridPanel
 from runglass.views.runs.head_menu import add_head_actions
@@ -56,6 +60,7 @@ class _Slot(QWidget):
     def fill(self, part: W) -> W:
         self.setMinimumHeight(0)
         self._layout.addWidget(part)
+        part.resize(self.size())
         part.show()
         return part
 
@@ -79,9 +84,10 @@ class AttentionView(RunView):
         self._above, self._below = _Slot(line + 24), _Slot(2 * line + 35)
         self._top, self._left = _Slot(), _Slot()
         self._unbuilt = ["controls", "heads", "steps", "text"]
-        pictures = split((self._left, 41), (self._stack, 59))
-        body = split((self._top, 4), (pictures, 21), vertical=True)
-        column(self._above, body, self._below, grow=body, into=self)
+        pictures = split((self._left, 36), (self._stack, 64))
+        self._body = split((self._top, 1), (pictures, 7), vertical=True)
+        self._body.setStretchFactor(0, 0)
+        column(self._above, self._body, self._below, grow=self._body, into=self)
         self.heatmap.loaded.connect(self._show)
         self.heatmap.cleared.connect(self._fail)
         self.heatmap.cell_chosen.connect(self._choose_cell)
@@ -119,6 +125,16 @@ class AttentionView(RunView):
             self._load()
         else:
             self._mark()
+
+    def export(self) -> None:
+        """The picture's values as they are drawn, for numpy."""
+        if picture := self.picture:
+            cells = picture.cells
+
+            def write(path: Path, progress: Progress) -> None:
+                write_npy(path, cells.shape, cells.dtype, [cells], progress, overwrite=True)
+
+            save_as(self, "Export attention", picture.title, {".npy": "NumPy array"}, write)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, selection = Qt.Key(event.key()), self.model.selection
@@ -170,6 +186,8 @@ class AttentionView(RunView):
     def _build_next(self, _: None) -> None:
         getattr(self, self._unbuilt.pop(0))
         if not self._unbuilt:
+            wanted = max(self.text.sizeHint().height(), self.text.text.sizeHint().height())
+            self._body.setSizes([wanted, self._body.height() - wanted])
             self._settle_focus()
         self._after_loading()
 

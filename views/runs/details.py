@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
+from itertools import islice
 
 from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtWidgets import QVBoxLayout, QWidget
@@ -11,7 +12,7 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from runglass.backend.analysis.scores import SCORES
 from runglass.backend.runs.attention import Attention
 from runglass.backend.runs.contents import Contents
-from runglass.backend.runs.documents import as_number
+from runglass.backend.runs.documents import as_number, as_time
 from runglass.backend.runs.layout import ATTENTION, TENSORS
 from runglass.backend.units import format_number
 from runglass.models.runs.measures import Measures, title_of
@@ -26,7 +27,23 @@ from runglass.views.runs.alternatives import AlternativeBars
 _DELAY_MS = 40
 # Up to this many cells a step, scoring takes a moment, and is done without being asked for.
 _SCORED_UNASKED = 20_000_000
-_SHOWN_APART = ("run_id", "prompt", "prompt_tokens", "timestamp", "model_name")
+_MOST_FACTS = 60
+_SHOWN_APART = {"run_id", "prompt", "prompt_tokens", "model_name", "writer_version"}
+_SHOWN_APART |= {"timestamp", "timestamp_iso", "total_time_ms"}
+_NAMES = {
+    "seed": "Seed",
+    "max_tokens": "Token limit",
+    "temperature": "Temperature",
+    "top_k": "Top-k",
+    "top_p": "Top-p",
+    "num_layers": "Layers",
+    "num_heads": "Heads",
+    "seq_length": "Sequence",
+    "num_generated_tokens": "Generated",
+    "status": "Status",
+    "attention": "Steps stored",
+    "ablated_heads": "Ablated",
+}
 
 
 class Details(QObject):
@@ -143,12 +160,14 @@ def _token_facts(contents: Contents, position: int) -> list[Fact]:
 def _run_facts(contents: Contents) -> Iterator[Fact]:
     metadata = contents.metadata
     if "model_name" in metadata:
-        yield "model", metadata["model_name"]
-    if 0 <= (time := as_number(metadata.get("timestamp"))) < 1e11:
-        yield "started", f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}"
-    for key, value in list(metadata.items())[:60]:
-        if key not in _SHOWN_APART and key != "timestamp_iso" and value is not None:
-            yield key.replace("_", " "), str(value) if key == "seed" else value
+        yield "Model", metadata["model_name"]
+    if not math.isnan(time := as_time(metadata.get("timestamp"))):
+        yield "Started", f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M}"
+    if math.isfinite(total := as_number(metadata.get("total_time_ms"))):
+        yield "Took", f"{format_number(total / 1000, 3)} s"
+    for key, value in islice(metadata.items(), _MOST_FACTS):
+        if key not in _SHOWN_APART and value not in (None, []):
+            yield _NAMES.get(key, key), str(value) if key == "seed" else value
     if attention := contents.attention:
         shape = " × ".join(map(str, attention.array.shape))
-        yield "attention", f"{shape}, {attention.array.dtype}"
+        yield "Array", f"{shape}, {attention.array.dtype}"

@@ -25,11 +25,11 @@ from runglass.models.runs.measures import ranked
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import Selection
 from runglass.models.runs.thumbnails import Batch, Look, Thumbnails
+from runglass.views.common.canvas import Canvas
 from runglass.views.common.color_maps import ColorMap, color_map, to_image
 from runglass.views.common.plot import ARROWS
 from runglass.views.common.saving import Rows
 from runglass.views.common.theme import PAPER, appearance
-from runglass.views.runs.canvas import Canvas
 from runglass.views.runs.grid_layout import GridLayout
 from runglass.views.runs.grid_painter import GridPainter, grid_margins, small_font
 from runglass.views.runs.head_menu import add_head_actions

@@ -17,7 +17,6 @@ from runglass.views.common.host import Host
 from runglass.views.common.page import Page, value_in
 from runglass.views.runs.attention import AttentionView
 from runglass.views.runs.details import Details
-from runglass.views.runs.text_panel import TextView
 
 if TYPE_CHECKING:
     from runglass.views.runs.telemetry import RunTelemetry
@@ -32,6 +31,7 @@ class RunPage(Page):
 
     def __init__(self, source: Run, host: Host) -> None:
         super().__init__(source, host)
+        self._attention: AttentionView | None = None
         self._telemetry: RunTelemetry | None = None
         self._telemetry_state: dict[str, Any] = {}
         self.model = RunModel(self, source)
@@ -50,6 +50,8 @@ class RunPage(Page):
             commands["run.tokenizer"] = self._choose_tokenizer
         if self._removable:
             commands["run.delete"] = self._delete
+        if self._attention and self._attention.picture and self.current_view == "Attention":
+            commands["export"] = self._attention.export
         if self._telemetry and self.current_view == "Telemetry":
             commands |= self._telemetry.log.commands()
         return commands
@@ -72,9 +74,8 @@ class RunPage(Page):
             raise RequestError(self.source.path, "has no attention")
 
     def main_figure(self) -> Figure | None:
-        if self.current_view == "Attention":
-            figure: Figure = self.show_view("Attention").figure
-            return figure
+        if self._attention and self.current_view == "Attention":
+            return self._attention.figure
         return super().main_figure()
 
     def _add_views(self) -> None:
@@ -87,7 +88,7 @@ class RunPage(Page):
         if run.has_layer_values:
             builders["Layers"] = self._build_layers
         if contents.generated or not builders:
-            builders["Text"] = lambda: TextView(self.model, self._choose_tokenizer)
+            builders["Text"] = self._build_text
         added = [name for name in _ORDER if name in builders and name not in self.view_names]
         for name in added:
             index = sum(other in self.view_names for other in _ORDER[: _ORDER.index(name)])
@@ -101,7 +102,8 @@ class RunPage(Page):
         self._view_was_chosen = True
 
     def _build_attention(self) -> QWidget:
-        return AttentionView(self.model, self.measures, self._choose_tokenizer)
+        self._attention = AttentionView(self.model, self.measures, self._choose_tokenizer)
+        return self._attention
 
     # The other views are imported when they are asked for, which keeps them out of the start-up.
 
@@ -111,6 +113,11 @@ class RunPage(Page):
         return HeadsView(
             self.model, self.measures, self._choose_tokenizer, lambda: self.show_view("Attention")
         )
+
+    def _build_text(self) -> QWidget:
+        from runglass.views.runs.text_view import TextView
+
+        return TextView(self.model, self._choose_tokenizer)
 
     def _build_telemetry(self) -> QWidget:
         from runglass.views.runs.telemetry import RunTelemetry

@@ -14,9 +14,9 @@ from runglass.backend.units import format_number
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import Selection
 from runglass.models.runs.tints import TokenField, field_values
+from runglass.views.common.canvas import Canvas
 from runglass.views.common.saving import Rows
 from runglass.views.common.theme import PAPER
-from runglass.views.runs.canvas import Canvas
 from runglass.views.runs.grid_painter import small_font
 
 _Align = Qt.AlignmentFlag

@@ -26,27 +26,34 @@ from runglass.models.items import one_line
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import Selection
 from runglass.models.runs.tints import Tints, value_at
+from runglass.views.common.canvas import Canvas
 from runglass.views.common.plot import ARROWS
 from runglass.views.common.saving import Rows
 from runglass.views.common.theme import PAPER, Theme
-from runglass.views.runs.canvas import Canvas
 from runglass.views.runs.ramp import paint_ramp
 from runglass.views.runs.text_flow import Piece, TextFlow, pieces_of
 
 _Modifier = Qt.KeyboardModifier
 _EDGE = 10
+_LINES_WANTED = 4
 
 
 class TokenText(Canvas):
     """A click selects a token. Ctrl adds one, and Shift or a drag takes a stretch."""
 
-    def __init__(self, model: RunModel) -> None:
+    def __init__(self, model: RunModel, scale: float) -> None:
+        """`scale` is the size of the tokens' type against the usual one."""
         super().__init__("Text")
+        self._fonts = QFont(self.font()), QFont(self.font())
+        for font in self._fonts:
+            font.setPointSizeF(font.pointSizeF() * scale)
+        self._fonts[1].setWeight(QFont.Weight.DemiBold)
+        self._metrics = QFontMetrics(self._fonts[0]), QFontMetrics(self._fonts[1])
         self.model = model
         self.tints = Tints()
         self._plain_prompt = False
         self._set_for: object = None
-        self.flow = TextFlow((), 0, (self.fontMetrics(), self.fontMetrics()), 0)
+        self.flow = TextFlow((), 0, self._metrics, 0)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumHeight(self._margins().top() + self.flow.line + 4)
         model.contents_changed.connect(self._arrange)
@@ -64,7 +71,10 @@ class TokenText(Canvas):
         return self.flow.by_position[position].rect.center() + self._origin()
 
     def sizeHint(self) -> QSize:
-        return QSize(400, self._margins().top() + 3 * self.flow.line)
+        lines = _LINES_WANTED * self.flow.line
+        if not self.model.contents.unfinished:
+            lines = min(max(self.flow.height, self.flow.line), lines)
+        return QSize(400, self._margins().top() + lines + 4)
 
     def paint(self, painter: QPainter, area: QRect) -> None:
         self._paint_caption(painter)
@@ -168,14 +178,14 @@ class TokenText(Canvas):
         self.viewport().update()
 
     def _set_lines(self) -> None:
-        contents, (plain, bold) = self.model.contents, self._fonts()
+        contents = self.model.contents
         # The scroll bar's room is always kept, so that its coming does not break the lines anew.
         width = self.width() - 2 * _EDGE - self.verticalScrollBar().sizeHint().width()
         wanted = self.model.revision, width, self._plain_prompt and contents.lacks_prompt_tokens
         if wanted != self._set_for and self.isVisible():
-            self._set_for, fonts = wanted, (QFontMetrics(plain), QFontMetrics(bold))
+            self._set_for = wanted
             pieces = pieces_of(contents, plain_prompt=self._plain_prompt)
-            self.flow = TextFlow(pieces, contents.prompt_length, fonts, width)
+            self.flow = TextFlow(pieces, contents.prompt_length, self._metrics, width)
 
     def _paint_caption(self, painter: QPainter) -> None:
         line = QRect(_EDGE, 4, self.viewport().width() - 2 * _EDGE, self.fontMetrics().height())
@@ -188,25 +198,21 @@ class TokenText(Canvas):
         painter.drawText(line, Qt.AlignmentFlag.AlignLeft, title)
 
     def _paint_pieces(self, painter: QPainter, pieces: list[Piece]) -> None:
-        tints, (plain, bold) = _tints(self.theme), self._fonts()
+        tints = _tints(self.theme)
         for piece in pieces:
             if piece.position is not None:
                 strength = value_at(self.tints.strengths, piece.position)
                 shade = 0 if math.isnan(strength) else round(strength * (len(tints) - 1))
                 painter.fillRect(piece.rect, tints[shade])
-        down = (self.flow.line - 2 - self.fontMetrics().height()) // 2 + self.fontMetrics().ascent()
         for (is_token, generated), run in groupby(
             pieces, lambda p: (p.position is not None, p.generated)
         ):
-            painter.setFont(bold if generated else plain)
+            painter.setFont(self._fonts[generated])
             painter.setPen(self.theme.color("text" if is_token else "muted"))
             for piece in run:
-                painter.drawText(piece.rect.left() + 1, piece.rect.top() + down, piece.text)
-
-    def _fonts(self) -> tuple[QFont, QFont]:
-        bold = QFont(self.font())
-        bold.setWeight(QFont.Weight.DemiBold)
-        return self.font(), bold
+                painter.drawText(
+                    piece.rect.left() + 1, piece.rect.top() + self.flow.baseline, piece.text
+                )
 
     def _margins(self) -> QMargins:
         return QMargins(_EDGE, self.fontMetrics().height() + 9, _EDGE, 0)

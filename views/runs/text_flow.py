@@ -47,7 +47,9 @@ class TextFlow:
         width: int,
     ) -> None:
         """`fonts` are for the prompt and for the generation."""
-        self.line = fonts[0].height() + 5
+        self.line = round(fonts[0].height() * 1.4)
+        #: From the top of a piece.
+        self.baseline = (self.line - 2 - fonts[0].height()) // 2 + fonts[0].ascent()
         self.pieces: list[Piece] = []
         self.by_position: dict[int, Piece] = {}
         measured: dict[tuple[str, bool], tuple[str, int]] = {}

@@ -1,17 +1,17 @@
-"""The text with the choice of its colouring, and the tab that shows it alone."""
+"""The text with the choice of its colouring."""
 
 from collections.abc import Callable
 
 from PySide6.QtGui import QPalette
+from PySide6.QtWidgets import QWidget
 
 from runglass.models.reader import Reader
 from runglass.models.runs.model import RunModel
-from runglass.models.runs.pictures import PICTURE_FIELDS, AttentionPicture, attention_picture
+from runglass.models.runs.pictures import PICTURE_FIELDS, AttentionPicture
 from runglass.models.runs.selection import Selection
 from runglass.models.runs.tints import TOKEN_FIELDS, Tints, attention_tints, field_tints
-from runglass.views.common.controls import choice, label, link, set_options
+from runglass.views.common.controls import choice, link, set_options
 from runglass.views.common.layouts import column, row
-from runglass.views.runs.steps import StepStrip
 from runglass.views.runs.text import TokenText
 from runglass.views.runs.view import RunView
 
@@ -22,16 +22,18 @@ _FIELDS = {field.title: field for field in TOKEN_FIELDS}
 class TextPanel(RunView):
     """Its holder hands it the picture whose attention may colour the text."""
 
-    def __init__(self, model: RunModel, choose_tokenizer: Callable[[], None]) -> None:
+    def __init__(
+        self, model: RunModel, choose_tokenizer: Callable[[], None], scale: float = 1
+    ) -> None:
         super().__init__(model)
-        self.text = TokenText(model)
+        self.text = TokenText(model, scale)
         self._picture: AttentionPicture | None = None
         self._reader = Reader(self)
         self._choice = choice("Colour the text by", (), lambda name: model.select(tint=name))
         tip = "This run does not store its prompt's tokens. Pick the model's tokenizer.json."
         self._tokenizer = link("Choose tokenizer…", choose_tokenizer, tip)
-        spare = label()
-        side = column(self._choice, self._tokenizer, spare, grow=spare, margin=6)
+        spare = QWidget()
+        side = column(self._choice, self._tokenizer, spare, grow=spare, margin=4)
         row(self.text, side, grow=self.text, into=self)
         self.setAutoFillBackground(True)
         self.setBackgroundRole(QPalette.ColorRole.Base)
@@ -77,22 +79,3 @@ class TextPanel(RunView):
         self._reader.request(
             lambda _: tints(), lambda found: self.text.show_tints(found, plain_prompt=bool(field))
         )
-
-
-class TextView(RunView):
-    def __init__(self, model: RunModel, choose_tokenizer: Callable[[], None]) -> None:
-        super().__init__(model)
-        self._reader = Reader(self)
-        self.panel = TextPanel(model, choose_tokenizer)
-        self.steps = StepStrip(model, lambda: self._reader.busy)
-        column(self.panel, self.steps, grow=self.panel, into=self)
-
-    def follow(self, before: Selection | None) -> None:
-        contents, selection = self.model.contents, self.model.selection
-        attention = contents.attention
-        if attention and (before is None or selection.differs(before, *PICTURE_FIELDS)):
-            self._reader.request(
-                lambda progress: attention_picture(contents, attention, selection, progress),
-                self.panel.show_picture,
-                lambda _: self.panel.show_picture(None),
-            )

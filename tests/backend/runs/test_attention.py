@@ -77,6 +77,22 @@ def test_zeroed_corrupt_and_nan_heads_do_not_mislead_about_the_length(tmp_path):
     assert not attention.head(0, 0, 0).any()
 
 
+def test_a_step_with_no_readable_head_takes_its_length_from_its_neighbour(tmp_path):
+    folder = make_run(tmp_path, causal_attention(layers=1, heads=1))
+    corrupt_head(folder, 0, 0, 0)
+    contents = open_source(folder).contents
+    assert (contents.prompt_length, contents.attention.causal) == (4, True)
+
+
+@pytest.mark.parametrize("first", [0, 1, 4])
+def test_one_stored_step_unfolds_wherever_positions_count_from(tmp_path, first):
+    folder = make_run(tmp_path, causal_attention()[-1:], texts=list("abc"))
+    edit_json(folder / "tokens.json", lambda tokens: tokens[0].update(position=first))
+    run = open_source(folder)
+    assert (run.contents.attention.steps, run.contents.prompt_length) == (3, 4)
+    assert not run.problems
+
+
 def test_a_corrupt_head_is_an_error_and_is_left_out_of_its_layer(tmp_path):
     values = causal_attention()
     folder = make_run(tmp_path, values)

@@ -2,7 +2,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from runglass.backend.errors import DamagedError, RequestError
-from runglass.backend.runs.prompt import cached_tokenizers, tokenize_prompt
+from runglass.backend.runs.prompt import cached_tokenizers, piece_text, tokenize_prompt
 from runglass.backend.sources import open_source
 from tests.backend.runs.made import edit_json, make_run, write_tokenizer
 
@@ -46,6 +46,11 @@ def test_a_tokenizer_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(DamagedError, match="not a usable tokenizer"):
         run.find_prompt_tokens(run.path / "tokens.json")
     assert run.contents.prompt_tokens is None
+
+
+def test_sentencepiece_spellings_become_text():
+    pieces = ["▁the", "<0x0A>", "<0xE2>", "<s>"]
+    assert [piece_text(piece, False) for piece in pieces] == [" the", "\n", "\udce2", "<s>"]
 
 
 def test_bytes_keep_their_values_and_the_count_decides_on_special_tokens(tmp_path):

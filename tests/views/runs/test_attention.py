@@ -16,6 +16,8 @@ from tests.backend.runs.made import (
 )
 from tests.support.data import DATA, unpack
 from tests.support.window import (
+    answer_file_dialogs,
+    choose,
     click,
     drop,
     hover,
@@ -202,6 +204,12 @@ def test_a_large_grid_loads_what_is_in_sight_first(window, tmp_path):
     order = [head for batch in batches for head in batch]
     assert len(order) == len(set(order)) == 80 * 64
     assert order.index((79, 63)) < 500 < order.index((20, 0))
+
+
+def test_the_picture_exports_as_an_array(window, view, stored, tmp_path, monkeypatch):
+    answer_file_dialogs(monkeypatch, tmp_path / "head.npy")
+    choose(window, "export")
+    np.testing.assert_array_equal(np.load(tmp_path / "head.npy"), stored[5, 4, 11])
 
 
 def test_cells_can_be_reached_by_keyboard(view):

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QWidget
 from runglass.backend.progress import Progress
 from runglass.backend.recording import RunWriter
 from runglass.views.common.figure import Figure
+from runglass.views.common.printing import to_file
 from tests.backend.runs.made import (
     RUN_ID,
     causal_attention,
@@ -22,6 +23,7 @@ from tests.support.data import DATA, fingerprint
 from tests.support.window import (
     answer_file_dialogs,
     answer_questions,
+    cells,
     choose,
     click,
     click_row,
@@ -43,7 +45,8 @@ def track_titles(view):
 def test_a_tokens_event_selects_the_token_and_the_reverse(page):
     view = show_view(page, "Telemetry")
     assert {"run.start", "token.emit", "logprob", "entropy", "latency_ms"} <= {*track_titles(view)}
-    click_row(view.log.records.table, 3)
+    table = view.log.records.table
+    click_row(table, [" c" in row for row in cells(table)].index(True))
     assert (page.model.selection.step, page.model.selection.tokens) == (2, (29,))
     page.model.select_step(4)
     settle()
@@ -142,7 +145,7 @@ def test_every_figure_exports_and_every_control_has_a_name(window, page):
     for name in ALL_VIEWS:
         shown = [w for w in show_view(page, name).findChildren(QWidget) if w.isVisible()]
         for figure in (widget for widget in shown if isinstance(widget, Figure)):
-            assert figure.draw(".pdf")().startswith(b"%PDF")
+            assert to_file(figure.sketch(), ".pdf").startswith(b"%PDF")
             assert len(list(figure.figure_rows()(Progress()))) > 5
         stops = [w for w in shown if w.focusPolicy() & Qt.FocusPolicy.TabFocus]
         assert [w for w in stops if not (w.accessibleName() or w.focusProxy())] == []

@@ -3,10 +3,13 @@ import pytest
 from PySide6.QtCore import Qt
 
 from runglass.backend.progress import Progress
+from runglass.views.common.printing import to_file
 from tests.backend.runs.made import make_run, write_tokenizer
 from tests.support.window import (
     answer_file_dialogs,
+    cells,
     click,
+    click_row,
     drop,
     named,
     press,
@@ -55,6 +58,15 @@ def test_the_text_is_coloured_by_each_value(page, name, strongest):
     assert np.isnan(strengths[:27]).all()
 
 
+def test_the_table_of_tokens_follows_and_moves_the_selection(page):
+    table = show_view(page, "Text").table
+    assert table.selected_rows() == [5]
+    assert cells(table)[1][:3] == ["1", "␣velvet", "0.7391"]
+    assert cells(table)[1][-1].startswith("␣Velvet 0.094   ↵ 0.019")
+    click_row(table, 2)
+    assert page.model.selection.tokens == (29,)
+
+
 def test_tokens_show_as_typed(window, tmp_path):
     folder = make_run(
         tmp_path, texts=["<b>", "\n", "&amp;"], prompt_texts=["<s>", " a", "  ", "\t"]
@@ -64,7 +76,7 @@ def test_tokens_show_as_typed(window, tmp_path):
     assert [piece.text for piece in pieces] == ["<s>", " a", "␣␣", "⇥", "<b>", "↵", "&amp;"]
     assert pieces[-1].rect.top() > pieces[-2].rect.top()
     assert view.picture.rows.labels == ["<s>", "␣a", "␣␣", "⇥", "<b>", "↵"]
-    assert b"&lt;s&gt;" in view.text.text.draw(".svg")()
+    assert b"&lt;s&gt;" in to_file(view.text.text.sketch(), ".svg")
 
 
 def test_a_chosen_tokenizer_labels_the_prompt_if_it_fits(window, tmp_path, monkeypatch):

@@ -1,0 +1,77 @@
+"""The Text tab: the text at large, above a table of the generated tokens."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from runglass.backend.columns import Column
+from runglass.backend.runs.contents import Contents
+from runglass.backend.runs.tokens import Token, visible
+from runglass.backend.units import format_number
+from runglass.models.reader import Reader
+from runglass.models.runs.model import RunModel
+from runglass.models.runs.pictures import PICTURE_FIELDS, attention_picture
+from runglass.models.runs.selection import Selection
+from runglass.models.runs.tints import TOKEN_FIELDS, field_values
+from runglass.views.common.layouts import column, split
+from runglass.views.common.table import Table
+from runglass.views.runs.steps import StepStrip
+from runglass.views.runs.text_panel import TextPanel
+from runglass.views.runs.view import RunView
+
+_LARGER = 1.3
+_ALTERNATIVES_LISTED = 3
+
+
+class TextView(RunView):
+    def __init__(self, model: RunModel, choose_tokenizer: Callable[[], None]) -> None:
+        super().__init__(model)
+        self._reader, self._lister = Reader(self), Reader(self)
+        self.panel = TextPanel(model, choose_tokenizer, _LARGER)
+        self.table = Table("Generated tokens", "This run has no generated tokens.")
+        self.table.horizontalHeader().setStretchLastSection(True)
+        self.steps = StepStrip(model, lambda: self._reader.busy)
+        body = split((self.panel, 1), (self.table, 1), vertical=True)
+        column(body, self.steps, grow=body, into=self)
+        self.table.chosen.connect(self._choose_step)
+
+    def follow(self, before: Selection | None) -> None:
+        contents, selection = self.model.contents, self.model.selection
+        attention = contents.attention
+        if before is None:
+            self._lister.request(lambda _: _columns(contents), self.table.set_columns)
+        if attention and (before is None or selection.differs(before, *PICTURE_FIELDS)):
+            self._reader.request(
+                lambda progress: attention_picture(contents, attention, selection, progress),
+                self.panel.show_picture,
+                lambda _: self.panel.show_picture(None),
+            )
+        self.table.select_item(selection.step)
+        self.model.finish_opening()
+
+    def _choose_step(self, step: int) -> None:
+        self.model.select_tokens([self.model.contents.prompt_length + step])
+
+
+def _columns(contents: Contents) -> list[Column]:
+    tokens = contents.generated
+    logprob, *others = (
+        Column(field.title, field_values(contents, field), help=f"In {field.unit}")
+        for field in TOKEN_FIELDS
+    )
+    with np.errstate(over="ignore"):
+        probability = Column("Probability", np.exp(logprob.values))
+    return [
+        Column("Step", np.arange(len(tokens))),
+        Column("Token", contents.labels[contents.prompt_length :][: len(tokens)], is_text=True),
+        probability,
+        logprob,
+        *others,
+        Column("Alternatives", list(map(_alternatives, tokens)), is_text=True),
+    ]
+
+
+def _alternatives(token: Token) -> str:
+    others = [other for other in token.alternatives if other.text != token.text]
+    listed = others[:_ALTERNATIVES_LISTED]
+    return "   ".join(f"{visible(text)} {format_number(p, 2)}" for text, p in listed)
