@@ -84,6 +84,8 @@ class ColumnReader:
     def __init__(self) -> None:
         self._root = _Shape()
         self._keys = 0
+        #: Whether a key that may hold numbers was past a limit.
+        self.skips_numbers = False
         self._retype()
 
     def read(self, block: Block) -> dict[str, Column]:
@@ -141,6 +143,7 @@ class ColumnReader:
                 if self._keys >= _MOST_KEYS or depth >= _DEEPEST or _NEEDS_ESCAPE.search(key):
                     learned |= not shape.ignores_keys
                     shape.ignores_keys = True
+                    self.skips_numbers |= isinstance(item, int | float | dict)
                     continue
                 self._keys += 1
                 shape.keys[key] = _Shape()

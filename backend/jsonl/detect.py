@@ -10,7 +10,7 @@ from runglass.backend import limits
 from runglass.backend.errors import DamagedError, UnsupportedError
 from runglass.backend.files import Place, Tree, locate
 from runglass.backend.jsonl.file import JsonlFile
-from runglass.backend.jsonl.lines import REFUSALS, WHITESPACE, judge_block, mask_constants
+from runglass.backend.jsonl.lines import REFUSALS, WHITESPACE, fault_of, judge_block, mask_constants
 from runglass.backend.jsonl.unpack import unpack
 
 _NAMED_JSONL = re.compile(r"\.(jsonl|ndjson|jsonlines|ldjson)(\.(gz|zst|zstd))?$", re.IGNORECASE)
@@ -72,8 +72,10 @@ def _sample(tree: Tree, name: str) -> tuple[bytes, bool]:
 
 
 def _is_one_document(text: bytes, is_whole: bool) -> bool:
-    if b"\n" in text:
-        return text.startswith((b"[", b"{")) and _begins_one_value(text, is_whole)
+    first_line, line_feed, _ = text.partition(b"\n")
+    if line_feed:
+        is_open = text.startswith((b"[", b"{")) and fault_of(first_line) is not None
+        return is_open and _begins_one_value(text, is_whole)
     # A long first line may yet have others after it, unless it lists objects.
     start = rb"\[" if is_whole else rb"\[\s*\{"
     return bool(re.match(start, text)) and _begins_one_value(text, is_whole)

@@ -26,7 +26,8 @@ class Index:
         self._generation = 0
         # The last line, while it has no line feed, is judged anew whenever the file changes.
         self._open_line: Stretch | None = None
-        self._open_record: tuple[int, bytes] | None = None
+        # Where it stopped, if it was counted as a record.
+        self._open_record_stop: int | None = None
         self.records = Records()
 
     @property
@@ -63,6 +64,11 @@ class Index:
         self._stored.discard(self._stored.load() or self._coverage)
         self._coverage, self._content = Coverage(), None
 
+    def close(self) -> None:
+        if isinstance(self._content, UnpackedContent) and not self._content.is_whole:
+            self._stored.discard(self._coverage)
+        self.records = Records(generation=self._generation)
+
     def _attach(self, stamp: str) -> None:
         head = self._tree.read_range(self._name, 0, 4) if self._tree.on_disk else None
         plain = None
@@ -73,9 +79,9 @@ class Index:
         content = self._resume(plain, stamp)
         if content is None:
             content = self._restart(plain, stamp)
-        elif self._open_record and not _still_stands(content, *self._open_record):
+        elif self._open_record_stop and not _line_ends_at(content, self._open_record_stop):
             self._generation += 1
-            self._open_record = None
+            self._open_record_stop = None
         self._content, self._open_line = content, None
 
     def _resume(self, plain: PlainContent | None, stamp: str) -> Content | None:
@@ -97,7 +103,7 @@ class Index:
 
     def _restart(self, plain: PlainContent | None, stamp: str) -> Content:
         self._stored.discard(self._coverage)
-        self._coverage, self._open_record = Coverage(), None
+        self._coverage, self._open_record_stop = Coverage(), None
         self._offsets = self._stored.offsets(self._coverage)
         self._generation += 1
         self.records = Records(generation=self._generation)
@@ -137,7 +143,7 @@ class Index:
         known.records += len(verdict.starts)
         known.record_bytes += verdict.record_bytes
         known.invalid_lines += len(verdict.invalid)
-        self._open_record = None
+        self._open_record_stop = None
 
     def _publish(self, *, complete: bool, growing: bool) -> None:
         known, content, last = self._coverage, self._content, self._open_line
@@ -145,14 +151,15 @@ class Index:
         waiting = False
         if last and content:
             is_record = len(last.verdict.starts) > 0
-            text = content.read(last.start, last.stop - last.start) if is_record else b""
             # A number may look whole and still gain digits.
-            waiting = growing and bool(last.verdict.invalid or text[-1:].isdigit())
+            waiting = growing and bool(
+                last.verdict.invalid or content.read(last.stop - 1, 1).isdigit()
+            )
             if not waiting:
                 count += is_record
                 record_bytes += last.verdict.record_bytes
                 invalid += len(last.verdict.invalid)
-                self._open_record = (last.start, text) if is_record else None
+                self._open_record_stop = last.stop if is_record else None
         self.records = Records(
             count,
             record_bytes,
@@ -177,13 +184,7 @@ class Index:
         if is_new:
             self._stored.make_room(known)
 
-    def close(self) -> None:
-        if isinstance(self._content, UnpackedContent) and not self._content.is_whole:
-            self._stored.discard(self._coverage)
-        self.records = Records(generation=self._generation)
 
-
-def _still_stands(content: Content, start: int, text: bytes) -> bool:
-    """Whether a record that had no line feed gained nothing but that."""
-    rest, _, _ = content.read(start + len(text), 4096).partition(b"\n")
+def _line_ends_at(content: Content, offset: int) -> bool:
+    rest, _, _ = content.read(offset, 4096).partition(b"\n")
     return not rest.strip(WHITESPACE)

@@ -12,7 +12,7 @@ import numpy as np
 
 from runglass.backend.jsonl.axes import Clock, Sample, is_counter
 from runglass.backend.jsonl.columns import ABSENT, Column, ColumnReader
-from runglass.backend.jsonl.fields import flatten, preview, printable
+from runglass.backend.jsonl.fields import flatten, preview
 from runglass.backend.jsonl.records import Block, Records
 from runglass.backend.progress import Progress
 from runglass.backend.series.pyramid import Floats
@@ -45,7 +45,7 @@ class Telemetry:
     lanes: Mapping[str, Series] = field(default_factory=dict)
     fields: Mapping[str, Series] = field(default_factory=dict)
     records: int = 0
-    #: How many numeric fields were past `MOST_FIELDS`.
+    #: How many numeric fields were past a limit, at least.
     fields_left_out: int = 0
     time_choices: tuple[str, ...] = ()
     event_choices: tuple[str, ...] = ()
@@ -182,9 +182,9 @@ class TelemetryReader:
             self._clock,
             self._event_field,
             {name: series for name, series in lanes.items() if len(series)},
-            {printable(name): series for name, series in fields.items() if len(series)},
+            {name: series for name, series in fields.items() if len(series)},
             self._read,
-            len(self._left_out),
+            len(self._left_out) + self._columns.skips_numbers,
             *self._choices,
             self._seen,
             self._generation,

@@ -36,7 +36,7 @@ class Layout:
         #: The part of the picture in which the rows show.
         self.area = QRectF(left, top, width, max(10, size.height() - top - 2 * line - 12))
 
-        lane_heights = [max(line + 1, 4 * len(lane.lines)) for lane in lanes]
+        lane_heights = [max(line + 1, 6 * min(len(lane.lines), 12) + 4) for lane in lanes]
         heading = line + _GAP
         spare = int(self.area.height()) - sum(lane_heights) - len(plots) * heading
         share = spare // max(1, len(plots))

@@ -42,6 +42,7 @@ class Painting:
         self._bold = QFont(self._font)
         self._bold.setWeight(QFont.Weight.DemiBold)
         self._is_clock = scene.tracks.x_in_seconds and 180 < scene.span[1] < 1e12
+        self._bands: list[tuple[QRectF, str]] = []
         self._grid = _faded(theme.color("border"), 0.55)
 
     def paint(self) -> None:
@@ -97,10 +98,7 @@ class Painting:
     def _paint_ranges(self) -> None:
         for band in self._scene.tracks.bands:
             shaded = self._shade((band.start, band.stop), _faded(self._theme.color("faint"), 0.17))
-            if shaded.width() > self._metrics.horizontalAdvance(band.label) + 8:
-                shaded.setTop(shaded.bottom() - self._metrics.height() - 2)
-                self._painter.setPen(self._theme.color("muted"))
-                self._painter.drawText(shaded.adjusted(0, 0, -4, 0), _RIGHT, one_line(band.label))
+            self._bands.append((shaded, one_line(band.label)))
         if self._scene.selected:
             self._shade(self._scene.selected, _faded(self._theme.color("accent"), 0.13))
 
@@ -171,6 +169,16 @@ class Painting:
                 painter.drawText(room, _LEFT, text)
                 room.setLeft(room.left() + painter.fontMetrics().horizontalAdvance(text) + 12)
         painter.setFont(self._font)
+        self._label_bands(room)
+
+    def _label_bands(self, room: QRectF) -> None:
+        """Each in the first heading that has room within the band."""
+        self._painter.setPen(self._theme.color("muted"))
+        for shaded, label in list(self._bands):
+            free = room.intersected(shaded).adjusted(0, 0, -4, 0)
+            if free.width() > self._metrics.horizontalAdvance(label) and room.top() >= shaded.top():
+                self._painter.drawText(free, _RIGHT, label)
+                self._bands.remove((shaded, label))
 
     def _figures(self, track: Track) -> list[Piece]:
         """The selected range's statistics, or else the values at the pointer or the cursor."""

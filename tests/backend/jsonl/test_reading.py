@@ -176,6 +176,12 @@ def test_a_json_array_says_so(tmp_path, indent, count):
         open_source(path)
 
 
+@pytest.mark.parametrize("first", [{"a": 1, "b": 2}, [{"a": 1}, {"b": "\ud800"}]])
+def test_long_lines_are_not_taken_for_one_document(tmp_path, first):
+    path = write(tmp_path / "data", [first, *[{"text": "x" * 200_000}] * 2])
+    assert open_source(path).count() == 3
+
+
 @pytest.mark.parametrize("data", [b"a,b\n1,2\n", b"Notes\n1\nmore\n", bytes(range(256))])
 def test_other_files_are_not_taken_for_jsonl(tmp_path, data):
     with pytest.raises(UnsupportedError, match="is not a run"):

@@ -1,0 +1,219 @@
+import csv
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PySide6.QtCore import QEvent, QPointF, Qt
+from PySide6.QtGui import QContextMenuEvent, QMouseEvent
+from PySide6.QtWidgets import QApplication, QMenu
+
+from runglass.backend.series.series import Series
+from runglass.backend.series.tracks import Band, Line, Track, Tracks
+from runglass.views.common.printing import to_file
+from runglass.views.timeline.ticks import clock_ticks, linear_ticks, log_ticks
+from runglass.views.timeline.timeline import Timeline
+from tests.support.window import LEFT, NONE, answer_file_dialogs, click, hover, press, settle, wheel
+
+SHIFT = Qt.KeyboardModifier.ShiftModifier
+X = np.arange(1001.0)
+
+
+@pytest.fixture
+def timeline(window):
+    made = Timeline("Test")
+    made.setParent(window)
+    made.setGeometry(0, 0, 900, 500)
+    made.show()
+    made.show_tracks(tracks_of({"ramp": X, "<b>wave": np.sin(X / 50)}))
+    settle()
+    return made
+
+
+def tracks_of(plots, x=X):
+    lane = Track("tick", [Line(Series.of(x[::100]))], is_lane=True)
+    rest = [Track(title, [Line(Series.of(x, y))]) for title, y in plots.items()]
+    return Tracks([lane, *rest], "step", bands=[Band(0, 100, "warm-up")])
+
+
+def drag(timeline, start, stop, modifier=NONE):
+    steps = [
+        (QEvent.Type.MouseButtonPress, start, LEFT, LEFT),
+        (QEvent.Type.MouseMove, stop, Qt.MouseButton.NoButton, LEFT),
+        (QEvent.Type.MouseButtonRelease, stop, LEFT, Qt.MouseButton.NoButton),
+    ]
+    for kind, place, button, held in steps:
+        event = QMouseEvent(kind, place, timeline.mapToGlobal(place), button, held, modifier)
+        QApplication.sendEvent(timeline.viewport(), event)
+    settle()
+
+
+def pick_from_menu(timeline, position, text, submenu=None):
+    point = position.toPoint()
+    event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, point, timeline.mapToGlobal(point))
+    QApplication.sendEvent(timeline.viewport(), event)
+    menu = QApplication.activePopupWidget()
+    holder = next((m for m in menu.findChildren(QMenu) if m.title() == submenu), menu)
+    next(action for action in holder.actions() if action.text() == text).trigger()
+    menu.close()
+    settle()
+
+
+def inked(timeline):
+    """Where the first series colour is on screen, as rows and columns."""
+    image = timeline.viewport().grab().toImage()
+    pixels = np.frombuffer(image.constBits(), np.uint32).reshape(image.height(), -1)
+    return np.nonzero(pixels == timeline.theme.color(0).rgb())
+
+
+def test_the_wheel_zooms_around_the_pointer_and_a_drag_pans(timeline):
+    place = timeline.position_of(300, "ramp")
+    wheel(timeline, 5, place)
+    start, stop = timeline.shown.span
+    assert stop - start < 300
+    assert timeline.position_of(300, "ramp").x() == pytest.approx(place.x())
+    drag(timeline, place, timeline.position_of(280, "ramp"))
+    assert timeline.shown.span == pytest.approx((start + 20, stop + 20))
+    press(timeline, Qt.Key.Key_0)
+    assert timeline.zoom_state() is None
+
+
+def test_a_click_and_the_arrow_keys_choose_points(timeline):
+    chosen = []
+    timeline.chosen.connect(lambda x, track, _: chosen.append((x, track.title)))
+    click(timeline, timeline.position_of(420, "tick"))
+    press(timeline, Qt.Key.Key_Right)
+    assert chosen == [(400, "tick"), (401, "ramp")]
+    assert timeline.shown.cursor == 401
+
+
+def test_hovering_gives_the_value(timeline):
+    hover(timeline, timeline.position_of(250, "<b>wave"))
+    assert timeline.readout.text() == f"<b>wave:  {np.sin(5):.6g}\nstep:  250"
+
+
+def test_a_selected_range_has_statistics_that_follow_new_data(timeline):
+    drag(timeline, *(timeline.position_of(x, "ramp") for x in (199.5, 99.5)), SHIFT)
+    (found,) = timeline.shown.statistics["ramp", False]
+    assert (found.points, found.low, found.mean, found.high) == (100, 100, 149.5, 199)
+    timeline.show_tracks(tracks_of({"ramp": 2 * X}))
+    settle()
+    hover(timeline, timeline.position_of(150, "ramp"))
+    assert "100 points · mean 299" in timeline.readout.text()
+    press(timeline, Qt.Key.Key_Escape)
+    assert timeline.shown.selected is None
+
+
+def test_a_range_can_be_selected_by_keyboard(timeline):
+    for x, key in ((10, Qt.Key.Key_BracketLeft), (19, Qt.Key.Key_BracketRight)):
+        timeline.set_cursor(x)
+        press(timeline, key)
+    assert timeline.shown.statistics["ramp", False][0].points == 10
+
+
+def test_a_one_sample_spike_is_painted_to_the_top(timeline):
+    x, y = np.arange(500_000.0), np.zeros(500_000)
+    y[333_333] = 1
+    timeline.show_tracks(Tracks([Track("flat", [Line(Series.of(x, y))])]))
+    rows, columns = inked(timeline)
+    assert rows.min() < 40
+    place = timeline.position_of(333_333, "flat").x()
+    assert np.abs(columns[rows < 300] - place).max() <= 2
+
+
+def test_a_lone_point_is_painted(timeline):
+    y = np.full(len(X), np.nan)
+    y[700] = 5
+    timeline.show_tracks(Tracks([Track("lone", [Line(Series.of(X, y))])]))
+    _, columns = inked(timeline)
+    assert columns.mean() == pytest.approx(timeline.position_of(700, "lone").x(), abs=2)
+
+
+def test_log_scale_straightens_an_exponential(timeline):
+    timeline.show_tracks(Tracks([Track("growth", [Line(Series.of(X, np.exp(X / 50)))])]))
+    timeline.set_log(True)
+    assert np.corrcoef(*inked(timeline))[0, 1] < -0.999
+    pick_from_menu(timeline, QPointF(200, 100), "Statistics of the range in view")
+    assert timeline.shown.statistics["growth", False][0].points == len(X)
+
+
+def test_smoothing_draws_the_mean_over_a_faded_raw_line(timeline):
+    x = np.arange(50_000.0)
+    timeline.show_tracks(Tracks([Track("noise", [Line(Series.of(x, x % 2))])]))
+    assert np.ptp(inked(timeline)[0]) > 300
+    timeline.set_smoothing(0.02)
+    assert np.ptp(inked(timeline)[0]) < 5
+
+
+def test_plots_can_be_hidden_and_get_a_scale_of_their_own(timeline):
+    place = timeline.position_of(500, "ramp")
+    pick_from_menu(timeline, place, "Show only this plot")
+    assert [track.title for track in timeline.shown.tracks.tracks] == ["tick", "ramp"]
+    assert "1 plot hidden" in timeline.caption.note
+    pick_from_menu(timeline, place, "<b>wave", "Plots")
+    pick_from_menu(timeline, place, "ramp", "Log scale")
+    assert [timeline.shown.is_log(title) for title in timeline.plot_titles()] == [True, False]
+
+
+def test_many_plots_scroll_and_a_figure_has_them_all(timeline):
+    timeline.show_tracks(tracks_of({f"plot {n}": X for n in range(30)}))
+    assert timeline.scroll_bar.isVisible()
+    wheel(timeline, -3, QPointF(20, 200))
+    assert timeline.scroll_bar.value() > 0
+    drawing = to_file(timeline.sketch(), ".svg").decode()
+    assert all(f">plot {n}<" in drawing for n in range(30))
+
+
+def test_export_has_the_real_points_in_view(timeline, tmp_path, monkeypatch):
+    answer_file_dialogs(monkeypatch, tmp_path / "points.csv")
+    timeline.set_span(99.5, 101.5)
+    timeline.export_figure_data()
+    settle()
+    with (tmp_path / "points.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.reader(file))
+    assert rows[:3] == [
+        ["track", "series", "step", "value"],
+        ["tick", "", "100.0", ""],
+        ["ramp", "", "100.0", "100.0"],
+    ]
+    assert len(rows) == 6
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        ([5], [0]),
+        ([5, 5], [1e308, -1e308]),
+        ([-1e308, 1e308], [1.79e308, 1.79e308]),
+        ([1.7e18, 1.7e18 + 256], [5e-324, 0]),
+        ([0, 1e-300], [np.inf, np.nan]),
+        ([0, 1, 2], [1e-300, 1e300, 1 + 1e-16]),
+        ([0, 1], [1, 1 + 4e-16]),
+    ],
+)
+@pytest.mark.parametrize("in_seconds", [False, True])
+def test_extreme_values_paint_at_any_zoom(timeline, x, y, in_seconds):
+    timeline.show_tracks(Tracks([Track("odd", [Line(Series.of(x, y))])], x_in_seconds=in_seconds))
+    timeline.select_range(timeline.shown.span)
+    timeline.set_smoothing(0.01)
+    for log, notches in ((False, 0), (True, 0), (False, 200), (True, -1)):
+        timeline.set_log(log)
+        wheel(timeline, notches)
+        timeline.viewport().repaint()
+        assert timeline.shown.span[0] < timeline.shown.span[1]
+
+
+@given(st.floats(-1e12, 1e12), st.floats(1e-9, 1e9), st.integers(2, 12))
+def test_tick_labels_say_where_they_are(low, width, most):
+    high = low + max(width, abs(low) * 1e-12)
+    ticks = linear_ticks(low, high, most)
+    assert len({text for _, text in ticks}) == len(ticks) <= most + 1
+    for value, text in ticks:
+        written = float(text.replace(",", "").replace("−", "-"))
+        assert written == pytest.approx(value, abs=(high - low) / 200)
+
+
+def test_clock_and_log_ticks():
+    assert [text for _, text in clock_ticks(0, 4000, 3)] == ["0:00:00", "0:30:00", "1:00:00"]
+    assert [text for _, text in clock_ticks(3599.9, 3600.6, 2)] == ["1:00:00.0", "1:00:00.5"]
+    assert log_ticks(-2.5, 0.5, 3) == [(-2, "0.01"), (-1, "0.1"), (0, "1")]
