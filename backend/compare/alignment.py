@@ -60,6 +60,8 @@ class Alignment:
         elif step is not None:
             token = f"generated token {step + 1:,}" if step else "the first generated token"
             place = f"The runs part at {token} (position {position:,})"
+        elif self.first.prompt and self.first.prompt == self.second.prompt:
+            place = f"The runs split the same prompt differently from position {position:,}"
         else:
             place = f"The runs part within a prompt, at position {position:,}"
         return f"{place}: {one} in A, {other} in B."

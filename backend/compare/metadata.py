@@ -22,7 +22,8 @@ class Field(NamedTuple):
     @property
     def matters(self) -> bool:
         """Whether it differs in a way that says something about the runs."""
-        return self.differs and self.name not in _INCIDENTAL
+        is_in_both = self.first is not None and self.second is not None
+        return self.differs and is_in_both and self.name not in _INCIDENTAL
 
 
 def compare_metadata(first: Run, second: Run, progress: Progress) -> list[Field]:

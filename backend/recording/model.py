@@ -34,6 +34,8 @@ class Model:
 
     def __init__(self, name: str) -> None:
         self.name = _resolve(name)
+        # Torch's threads otherwise spin while they wait, which on a busy machine is far slower.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         with _failing(self.name, "transformers cannot be loaded"):
             import transformers
         transformers.logging.set_verbosity_error()

@@ -1,9 +1,6 @@
 """What to record. The command line and the dialog both fill in one `Recording`."""
 
-import os
 import re
-import shlex
-import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from runglass.backend.errors import RequestError
+from runglass.backend.shell import as_command
 
 #: A layer and a head in it, both counted from 0.
 Head = tuple[int, int]
@@ -56,7 +54,7 @@ class Recording:
         }
         words = ["runglass", "record", *(f"--{k}={v}" for k, v in values.items() if v is not None)]
         words += ["--logits"] * self.logits
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return as_command(words)
 
 
 def default_base() -> Path:

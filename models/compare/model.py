@@ -17,6 +17,9 @@ from runglass.models.follower import Follower
 from runglass.models.jobs import Job, Jobs
 from runglass.models.reader import OnError, Reader
 
+#: Which heatmaps share the view.
+LAYOUTS = ("all", "A and B", "difference")
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -28,6 +31,7 @@ class Selection:
     skip_first: bool = True
     #: Whether the heatmaps go on past the last compared position.
     whole: bool = False
+    layout: str = "all"
 
 
 class ComparisonModel(QObject):
@@ -78,8 +82,9 @@ class ComparisonModel(QObject):
             for field in fields(Selection)
             if type(saved.get(field.name)) is field.type
         }
-        if usable.get("curve") not in CURVES:
-            usable.pop("curve", None)
+        for name, options in (("curve", CURVES), ("layout", LAYOUTS)):
+            if usable.get(name) not in options:
+                usable.pop(name, None)
         self.select(**usable)
 
     def use_tokenizer(self, path: Path, failed: OnError) -> None:

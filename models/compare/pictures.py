@@ -27,8 +27,7 @@ def side_picture(
     labels = (alignment.first, alignment.second)[which].labels[:extent]
     return Picture(
         matrix,
-        Axis("query", labels),
-        Axis("key", labels),
+        *_axes(labels),
         unit="attention weight",
         title=f"{SIDES[which]} · head {selection.layer}.{selection.head}",
         note=_SKIPPING * selection.skip_first,
@@ -47,8 +46,7 @@ def difference_picture(pair: AttentionPair, alignment: Alignment, selection: Sel
     notes = [f"{left_out:,} not compared" * bool(left_out), _SKIPPING * selection.skip_first]
     return Picture(
         matrix,
-        Axis("query", labels),
-        Axis("key", labels),
+        *_axes(labels),
         unit="change in weight",
         title=f"B − A · head {selection.layer}.{selection.head}",
         note="\n".join(notes),
@@ -62,6 +60,11 @@ def ranking_picture(changes: Changes) -> Picture:
     limits = (0.0, finite_range(changes.moved)[1])
     matrix = DenseMatrix(changes.moved)
     return Picture(matrix, Axis("layer"), Axis("head"), unit="attention moved", limits=limits)
+
+
+def _axes(labels: list[str]) -> tuple[Axis, Axis]:
+    """With short labels, since three heatmaps share the view."""
+    return Axis("query", labels, label_characters=8), Axis("key", labels, label_characters=8)
 
 
 def _range_of(matrix: DenseMatrix, selection: Selection) -> tuple[float, float]:

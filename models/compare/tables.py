@@ -21,7 +21,7 @@ def ranking_columns(changes: Changes) -> list[Column]:
         Column("Layer", layers.ravel()),
         Column("Head", heads.ravel()),
         Column("Attention moved", changes.moved.ravel(), _formatter(".3f"), help=moved),
-        Column("Largest change", changes.largest.ravel(), _formatter("+.3f"), help=largest),
+        Column("Largest", changes.largest.ravel(), _formatter("+.3f"), help=largest),
     ]
 
 

@@ -12,10 +12,10 @@ from runglass.backend.compare.alignment import Alignment
 from runglass.backend.runs.contents import Contents
 from runglass.models.compare.pictures import SIDES
 from runglass.models.items import shortened
+from runglass.views.common.canvas import Canvas
 from runglass.views.common.plot import ARROWS
 from runglass.views.common.saving import Rows
 from runglass.views.common.theme import PAPER
-from runglass.views.runs.canvas import Canvas
 
 _MARGIN = 10
 _PADDING = 3

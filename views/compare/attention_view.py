@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from runglass.backend.compare.attention import AttentionPair, Changes
 from runglass.backend.shading import CURVES
-from runglass.models.compare.model import ComparisonModel, Selection
+from runglass.models.compare.model import LAYOUTS, ComparisonModel, Selection
 from runglass.models.compare.pictures import difference_picture, side_picture
 from runglass.models.compare.tables import MOVED, ranking_columns
 from runglass.views.common.controls import LineLabel, check, choice, set_quietly, spin
@@ -36,11 +36,9 @@ class AttentionView(QWidget):
         self.ranking.chosen.connect(self._choose_item)
         self.compared = LineLabel(role="muted")
         self.compared.setContentsMargins(10, 0, 10, 6)
-        body = split(
-            (split((first, 1), (second, 1)), 1),
-            (split((difference, 1), (self.ranking, 1)), 1),
-            vertical=True,
-        )
+        self._above = split((first, 1), (second, 1))
+        self._below = split((difference, 4), (self.ranking, 3))
+        body = split((self._above, 1), (self._below, 1), vertical=True)
         column(self._make_toolbar(), self.compared, body, grow=body, into=self)
         model.findings_changed.connect(self._show_findings)
         model.ranking_changed.connect(self._show_ranking)
@@ -60,18 +58,33 @@ class AttentionView(QWidget):
         self._layer = spin("Layer", 0, 0, lambda layer: select(layer=layer))
         self._head = spin("Head", 0, 0, lambda head: select(head=head))
         self._curve = choice("Colour scale", CURVES, lambda curve: select(curve=curve))
+        self._layout = choice("Heatmaps to show", LAYOUTS, lambda layout: select(layout=layout))
         tip = "Leave the first token out of the colour scale"
-        self._skip = check("Skip first token", lambda skip: select(skip_first=skip), tip=tip)
+        self._skip = check("Skip first", lambda skip: select(skip_first=skip), tip=tip)
         tip = "Go on past the last position that is compared"
         self._whole = check("Whole texts", lambda whole: select(whole=whole), tip=tip)
-        captions = {"layer": self._layer, "head": self._head, "scale": self._curve}
-        return toolbar(*(captioned(*item) for item in captions.items()), self._skip, self._whole)
+        captions = {"Layer": self._layer, "Head": self._head, "Scale": self._curve}
+        captions["Show"] = self._layout
+        controls = [captioned(*item) for item in captions.items()]
+        self._toolbar = toolbar(*controls, self._skip, self._whole)
+        return self._toolbar
+
+    def _show_controls(self, now: Selection) -> None:
+        set_quietly(self._layer, now.layer)
+        set_quietly(self._head, now.head)
+        for box, text in ((self._curve, now.curve), (self._layout, now.layout)):
+            with QSignalBlocker(box):
+                box.setCurrentText(text)
+        for switch, is_on in ((self._skip, now.skip_first), (self._whole, now.whole)):
+            with QSignalBlocker(switch):
+                switch.setChecked(is_on)
+        self._above.setHidden(now.layout == "difference")
+        self._below.setHidden(now.layout == "A and B")
 
     def _show_findings(self) -> None:
         findings, pair = self._model.findings, self._model.pair
         self.compared.setText(pair.note if pair else "")
-        for control in (self._layer, self._head, self._curve, self._skip, self._whole):
-            control.setEnabled(pair is not None)
+        self._toolbar.setEnabled(pair is not None)
         if pair is None:
             for heatmap in self.heatmaps:
                 heatmap.clear(str(findings.attention) if findings else "Reading the runs…")
@@ -96,12 +109,7 @@ class AttentionView(QWidget):
     def _show_head(self, pair: AttentionPair) -> None:
         assert self._model.findings
         now, alignment = self._model.selection, self._model.findings.alignment
-        set_quietly(self._layer, now.layer)
-        set_quietly(self._head, now.head)
-        with QSignalBlocker(self._curve), QSignalBlocker(self._skip), QSignalBlocker(self._whole):
-            self._curve.setCurrentText(now.curve)
-            self._skip.setChecked(now.skip_first)
-            self._whole.setChecked(now.whole)
+        self._show_controls(now)
         self.ranking.select_item(now.layer * pair.heads + now.head)
         first, second, difference = self.heatmaps
         for heatmap in self.heatmaps:

@@ -33,8 +33,8 @@ class ComparisonPage(Page):
         self.overview.cell_chosen.connect(self._choose_head)
         titles = (run.title for run in source.runs)
         self.inspector.show_facts("Runs", zip(SIDES, titles, strict=True))
-        self.inspector.show_facts("Differences", [])
-        self.inspector.show_facts("token", [])
+        for section in ("Assumed", "Differences", "token"):  # sets their order
+            self.inspector.show_facts(section, [])
         self.inspector.show_widget("Change by head", self.overview, visible=False)
         self.model.findings_changed.connect(self._show_findings)
         self.model.ranking_changed.connect(self._show_ranking)
@@ -58,6 +58,7 @@ class ComparisonPage(Page):
         table = Table("Metadata of both runs", "Neither run has metadata.")
 
         def share_width() -> None:
+            table.horizontalHeader().setStretchLastSection(False)
             for column in range(2, table.rows.columnCount()):
                 table.horizontalHeader().setSectionResizeMode(
                     column, QHeaderView.ResizeMode.Stretch

@@ -113,6 +113,12 @@ def test_different_models_are_matched_by_text_over_the_heads_they_share(tmp_path
     ]
 
 
+def test_another_tokenizer_is_not_taken_for_another_prompt(tmp_path):
+    first = run_of(tmp_path, [1, 2, 3], texts=["a", "bc", "d"], model_name="one")
+    second = run_of(tmp_path, [1, 2, 3, 4], texts=["a", "b", "c", "d"], model_name="two")
+    assert "same prompt differently from position 1" in compare(first, second).alignment.summary()
+
+
 def test_one_model_is_matched_by_id_since_texts_can_hide_a_difference(tmp_path):
     first = run_of(tmp_path, [1, 2], texts=["a", "\ufffd"], model_name="owner/gpt2")
     second = run_of(tmp_path, [1, 3], texts=["a", "\ufffd"], model_name="gpt2")

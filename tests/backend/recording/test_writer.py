@@ -171,15 +171,14 @@ def test_no_step_is_taken_past_the_end(tmp_path):
 
 def test_memory_stays_at_one_step(tmp_path):
     whole = peaked_attention(8, 8, 128).astype(np.float16)
-    with start(tmp_path / "warm") as run:
-        run.add_step(0, "t", attention=whole[:1, :1])
     tracemalloc.start()
     with start(tmp_path, prompt_tokens=None, max_tokens=6) as run:
         for n in range(123, 129):
-            run.add_step(n, "t", attention=whole[..., :n, :n])
-    _, peak = tracemalloc.get_traced_memory()
+            run.add_step(n, "t", attention=whole[..., :n, :n].copy())
+        snapshot = tracemalloc.take_snapshot()
     tracemalloc.stop()
-    assert peak < 1.5 * whole.nbytes
+    held = sum(trace.size for trace in snapshot.traces if trace.domain == np.lib.tracemalloc_domain)
+    assert whole.nbytes <= held < 1.1 * whole.nbytes
 
 
 def test_an_error_in_the_users_loop_keeps_the_steps_so_far(tmp_path):

@@ -107,11 +107,14 @@ def test_zoom_is_linked_and_comes_back_with_the_selection(window):
     page = compare(window, *SAMPLES)
     view = show_view(page, "Attention")
     click_row(view.ranking, 2)
-    click(named(view, "Skip first token"))
+    click(named(view, "Skip first"))
     wheel(view.heatmaps[2], 4)
     zoom = view.heatmaps[2].view.viewRange()
     assert zoom[0][1] - zoom[0][0] < 25
     assert np.allclose([heatmap.view.viewRange() for heatmap in view.heatmaps], zoom)
+
+    press(named(view, "Heatmaps to show"), Qt.Key.Key_Down)
+    assert [heatmap.isVisible() for heatmap in view.heatmaps] == [True, True, False]
 
     saved, selection = window.workspace(), page.selection()
     choose(window, "close")
@@ -127,7 +130,7 @@ def test_a_damaged_selection_is_ignored_or_brought_within_bounds(window):
     page = compare(window, *SAMPLES)
     page.select({"layer": 99, "head": "1", "position": -4, "curve": "wavy", "skip_first": None})
     expected = {"layer": 11, "head": 1, "position": 0, "curve": "sqrt", "skip_first": True}
-    assert page.selection() == {**expected, "whole": False}
+    assert page.selection() == {**expected, "whole": False, "layout": "all"}
 
 
 def test_a_corrupt_head_is_named_and_the_other_run_still_shows(window, tmp_path):
