@@ -97,6 +97,11 @@ WIDGET_KEYS = [
     ("Heatmaps", "Move from cell to cell", "Arrows"),
     ("Attention", "Another layer", "Up  and  Down"),
     ("Attention", "Another head", "Left  and  Right"),
+    ("Attention", "Previous and next step", ",  and  ."),
+    ("Attention", "Play through the steps", "Space"),
+    ("Attention", "Move from cell to cell", "Ctrl+arrows"),
+    ("All heads", "Larger and smaller thumbnails", "+  and  −"),
+    ("Text", "Select several tokens", "Shift+arrows"),
     ("Tables", "Copy the selected rows", "Ctrl+C"),
     ("Anywhere", "Open the context menu", "Menu, or Shift+F10"),
 ]
