@@ -27,10 +27,11 @@ def read_object(tree: Tree, name: str, problems: Problems) -> dict[str, Any]:
 
 
 def as_number(value: Any) -> float:
-    """NaN for null, and for anything else that is no number."""
-    if type(value) is float or (type(value) is int and abs(value) < 1e300):
-        return float(value)
-    return math.nan
+    """NaN for null, and for anything else that is no number, even in quotes."""
+    try:
+        return math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
 
 
 def as_count(value: Any) -> int | None:

@@ -83,7 +83,7 @@ def read_generation(tree: Tree, started: float, problems: Problems) -> Generatio
 
     assumptions: dict[str, str] = {}
     first_position = as_count(entries[0].get("position")) or 0
-    origin = "the prompt's start" if first_position else "the first generated token"
+    origin = "the prompt's start" if first_position > 1 else "the first generated token"
     assumptions["position"] = f"counted from {origin}"
     times = _times(entries, started, assumptions)
     pairs = [_pairs(entry.get("top_k_tokens")) for entry in entries]

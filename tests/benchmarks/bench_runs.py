@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import zarr
-from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
@@ -161,7 +161,7 @@ def in_the_window(folder, scratch):
         heatmap = page.main_figure()
         keys = [Qt.Key.Key_Right] * 31 + [Qt.Key.Key_Down] + [Qt.Key.Key_Left] * 31
         times = [
-            until_painted(heatmap.loaded, lambda key=key: QTest.keyClick(heatmap, key))
+            until_painted(heatmap, heatmap.loaded, lambda key=key: QTest.keyClick(heatmap, key))
             for key in [*keys, Qt.Key.Key_Down] * 3
         ]
         yield frames("Key press to painted heatmap", times)
@@ -180,15 +180,18 @@ def long_sequence(folder):
         keys += [(Qt.Key.Key_Down, Qt.KeyboardModifier.ShiftModifier)] * 10
         keys += [(Qt.Key.Key_Minus, Qt.KeyboardModifier.NoModifier)] * 15
         moved = heatmap.view.sigRangeChanged
-        times = [until_painted(moved, lambda k=k: QTest.keyClick(heatmap, *k)) for k in keys * 2]
+        times = [
+            until_painted(heatmap, moved, lambda k=k: QTest.keyClick(heatmap, *k)) for k in keys * 2
+        ]
         return frames("Zooming and panning 1,000 tokens", times)
 
 
 def many_heads(folder):
     with shown_window() as window:
-        bar = drop(window, folder).show_view("Attention").heads.grid.verticalScrollBar()
+        grid = drop(window, folder).show_view("Attention").heads.grid
+        bar = grid.verticalScrollBar()
         places = [*range(20, bar.maximum(), 20), 0]
-        times = [until_painted(bar.valueChanged, lambda y=y: bar.setValue(y)) for y in places]
+        times = [until_painted(grid, bar.valueChanged, lambda y=y: bar.setValue(y)) for y in places]
         return frames("Scrolling the grid of 80 × 64 heads", times)
 
 
@@ -213,17 +216,23 @@ def visit_every_head(folder):
             loop.exec()
 
 
-def until_painted(signal, act):
-    """Milliseconds from `act` until the window has been painted after `signal`."""
+class _PaintWatch(QObject):
+    painted = False
+
+    def eventFilter(self, watched, event):
+        self.painted |= event.type() == QEvent.Type.Paint
+        return False
+
+
+def until_painted(figure, signal, act):
+    """Milliseconds from `act` until the figure has been painted after `signal`."""
     settle()
-    loop, done = QEventLoop(), QTimer(singleShot=True)
-    # A zero timer fires after the events already posted, among them the request to paint.
-    connection = signal.connect(lambda *_: done.start(0))
-    done.timeout.connect(loop.quit)
+    watch = _PaintWatch()
+    connection = signal.connect(lambda *_: figure.viewport().installEventFilter(watch))
     began = time.perf_counter()
     act()
-    loop.exec()
-    QApplication.sendPostedEvents()
+    while not watch.painted:
+        QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
     elapsed = time.perf_counter() - began
     signal.disconnect(connection)
     return elapsed * 1000

@@ -86,6 +86,14 @@ def test_nan_and_null_are_values_and_not_damage(tmp_path):
     assert not run.problems
 
 
+def test_numbers_in_quotes_are_numbers(tmp_path):
+    folder = make_run(tmp_path, num_heads="3", num_layers=2.0)
+    edit_json(folder / "tokens.json", lambda t: t[0].update(logprob="-0.25", token_id="7"))
+    run = open_source(folder)
+    token = run.contents.generated[0]
+    assert (token.logprob, token.token_id, list(run.problems)) == (-0.25, 7, [])
+
+
 def test_cut_off_files_give_what_they_still_have(tmp_path):
     folder = make_run(tmp_path)
     for name in ("metadata.json", "tokens.json", "layer_metadata.json"):
