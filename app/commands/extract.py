@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, metavar="PATH")
     parser.add_argument("item", nargs="?", metavar="ITEM", help="its path or name inside PATH")
     add_output(parser, "FILE.npy")
-    parser.add_argument("--slice", type=_selection, default=(), help="a part, such as 0:10,3")
+    parser.add_argument(
+        "--slice", type=_selection, default=(), help="such as 0:10,3 or --slice=-5:"
+    )
 
 
 def run(options: argparse.Namespace, progress: Progress) -> int:
