@@ -169,6 +169,9 @@ def _check_group(group: MergedGroup, destination: Path, findings: Findings) -> N
             cause = f"the offsets reach {array.last_offset:,}, which overflows {array.source_type}"
             lost = f", without {some(array.codecs_lost())}" if array.codecs_lost() else ""
             findings.notice(where, f"{cause}, so they are widened to int64{lost}")
+        if array.shard_count > limits.MERGED_SHARDS:
+            cause = f"{array.shard_count:,} shards are over the limit of {limits.MERGED_SHARDS:,}"
+            findings.conflict(where, f"{cause}; put more chunks in a shard")
         if (size := array.chunk_length * array.row_bytes) > limits.CHUNK_BYTES:
             limit = format_bytes(limits.CHUNK_BYTES)
             cause = f"a chunk would be {format_bytes(size)}, over the limit of {limit}"

@@ -1,10 +1,10 @@
 """What the user asks of a merge."""
 
 import os
-import shlex
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from runglass.backend.shell import as_command
 
 GROUP_BYTES = 32e9
 CHUNKS_PER_SHARD = 64
@@ -39,7 +39,7 @@ class MergeRequest:
         words += ["--overwrite"] if self.overwrite else []
         words += ["--scheduler", self.scheduler] if self.scheduler else []
         words += [] if self.scheduler else ["--workers", str(self.workers)]
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return as_command(words)
 
     def layout_flags(self) -> list[str]:
         """The options that decide what the merged groups look like."""

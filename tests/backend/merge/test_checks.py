@@ -147,6 +147,12 @@ def test_a_row_over_the_chunk_limit(tmp_path, destination):
     assert "over the limit" in conflicts(tmp_path / "in", destination)
 
 
+def test_a_source_that_claims_endless_rows(tmp_path, destination):
+    group = zarr.open_group(tmp_path / "in/a.zarr")
+    group.create_array("x", shape=(10**15,), chunks=(100,), dtype="u1")
+    assert "shards are over the limit" in conflicts(tmp_path / "in", destination)
+
+
 def test_an_unfinished_merge_is_no_source(source, destination):
     (source / WORK).mkdir()
     assert "has not finished" in conflicts(source, destination)
