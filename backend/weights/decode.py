@@ -20,6 +20,8 @@ from runglass.backend.weights.fragments import (
 from runglass.backend.weights.transform import Matrix, transform
 
 _SPAN_BYTES = 512
+#: Sums of larger ones could overflow float32 within the transform.
+_LARGEST_COEFFICIENT = 1e28
 
 
 class FragmentInfo(NamedTuple):
@@ -77,8 +79,8 @@ class Coefficients:
         else:
             count, offset = self._detail_count(fragment), DETAIL_HEAD.size
         values = np.frombuffer(fragment.data, self._values.dtype, count, offset)
-        if not _all_finite(values):
-            cause = "holds a coefficient that is infinite or NaN, which ruins the whole tensor"
+        if not _all_in_range(values):
+            cause = "holds a coefficient that is infinite, NaN or enormous, which ruins the whole tensor"
             hint = " (it overflowed float16 when compressed)" if layout.version == 3 else ""
             raise DamagedError(self._where, f"fragment {fragment.number} {cause}{hint}")
         start = layout.first_value_of(fragment.number)
@@ -179,8 +181,8 @@ def _layout_of(fragments: dict[int, Fragment], shape: tuple[int, int], where: st
     return parse_layout(fragments[0].data, len(fragments[0].data), shape, where)
 
 
-def _all_finite(values: NDArray[Any]) -> bool:
+def _all_in_range(values: NDArray[Any]) -> bool:
     if values.itemsize > 2:
-        return bool(np.isfinite(values).all())
+        return bool((np.abs(values) < _LARGEST_COEFFICIENT).all())
     # numpy is slow on float16, and quick on its bits: all of the exponent's are set in NaN and ∞.
     return bool((values.view("<u2") & 0x7FFF).max(initial=0) < 0x7C00)

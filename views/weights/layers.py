@@ -15,13 +15,14 @@ from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.layouts import captioned, column, toolbar
 
 # What the map can show, each with its field in a `TensorInfo` or in a `Difference`.
-SIZES = {"bytes": "stored_bytes", "parameters": "parameters"}
+SIZES = {"size": "stored_bytes", "parameters": "parameters"}
 ERRORS = {
     "relative error": "relative_error",
     "cosine similarity": "cosine",
     "maximum error": "max_error",
     "true ratio": "ratio",
 }
+_UNITS = {"GB": 1e9, "MB": 1e6, "kB": 1e3, "B": 1}
 _NOWHERE = None, None
 
 
@@ -85,7 +86,13 @@ class LayersView(QWidget):
 
 def _picture(grid: LayerGrid, records: Mapping[str, object], measure: str, title: str) -> Picture:
     field = (SIZES | ERRORS)[measure]
-    matrix = grid.matrix({name: getattr(record, field) for name, record in records.items()})
+    values = {name: getattr(record, field) for name, record in records.items()}
+    if measure == "size":
+        largest = max(values[name] for name in grid.cells)
+        unit = next((unit for unit, size in _UNITS.items() if largest >= size), "B")
+        values = {name: value / _UNITS[unit] for name, value in values.items()}
+        measure = f"size ({unit})"
+    matrix = grid.matrix(values)
     note = (
         f"{format_count(grid.others, 'tensor')} outside the layers not shown" if grid.others else ""
     )

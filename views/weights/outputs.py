@@ -34,7 +34,8 @@ class Outputs(QWidget):
             button("Compress…", self.compress, "Write the whole model as HCT"),
         )
         decompressing = row(
-            self.dtype, button("Decompress…", self.decompress, "Write standard safetensors")
+            captioned("Write as", self.dtype),
+            button("Decompress…", self.decompress, "Write standard safetensors"),
         )
         export = button("Export .npy…", self.export, "Write the selected tensor")
         row(compressing, decompressing, export, into=self)

@@ -83,8 +83,8 @@ class TensorTree(QTreeView):
         place = self.visualRect(self.currentIndex())
         was_in_sight = 0 <= place.top() < event.oldSize().height()
         super().resizeEvent(event)
-        if was_in_sight and place.isValid():
-            self.scrollTo(self.currentIndex())
+        if was_in_sight and place.bottom() > event.size().height() - place.height():
+            self.scrollTo(self.currentIndex(), self.ScrollHint.PositionAtCenter)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = QMenu(self)

@@ -133,7 +133,8 @@ def damaged_entries():
         "fragment 1 calls itself 2": changed(1, good[2]),
         "disagrees with its count of 11 values": changed(1, good[1][:-2]),
         "leaves room for 10": changed(3, patched(good[1], 0, b"\3")),
-        "infinite .* overflowed float16": changed(1, patched(good[1], 8, b"\0\x7c")),
+        "infinite.* overflowed float16": changed(1, patched(good[1], 8, b"\0\x7c")),
+        "enormous": changed(1, patched(v1[1], 8, struct.pack("<f", 3e38)), v1),
         "position outside": changed(0, v1[0][:-4] + struct.pack("<I", 117), v1),
         "position twice": changed(0, v1[0][:-4] + v1[0][-8:-4], v1),
     }

@@ -83,7 +83,8 @@ def test_the_layer_map_shows_size_then_error_and_selects(window, tmp_path, monke
     page = drop(window, write_raw(tmp_path / "changed", changed))
     heatmap = show_view(page, "Layers").heatmap
     assert heatmap.picture.columns.labels == ["2", "10", "18"]
-    assert heatmap.picture.matrix.values.tolist() == [[2400] * 3]
+    assert heatmap.picture.unit == "size (kB)"
+    np.testing.assert_allclose(heatmap.picture.matrix.values, [[2.4] * 3], rtol=1e-6)
     answer_file_dialogs(monkeypatch, tmp_path / "model")
     click(named(show_view(page, "Compare"), "Model folder…"))
     show_view(page, "Layers")
