@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ _EVENT_WORDS = ["event", "type", "kind", "tag", "action", "phase", "level", "lev
 _DURATION_WORDS = {"elapsed", "duration", "latency", "delta", "took", "per"}
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T\d")
+_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?([eE][-+]?\d{1,3})?")
 _PLAUSIBLE_SECONDS = (6e8, 4.2e9)  # 1989 to 2103
 _UNITS_A_SECOND: Floats = np.array([1, 1e3, 1e6, 1e9])
 _MOST_SAMPLED_FIELDS = 512
@@ -67,7 +68,7 @@ class Sample:
         common = self._common()
         dates = [name for name in common if self._is_date(name)]
         timely = [name for name in _named(common, _TIME_WORDS) if not _is_duration(name)]
-        written = [name for name in dates if any(type(v) is str for v in self._values[name])]
+        written = [name for name in dates if any(map(_is_written_date, self._values[name]))]
         if found := [name for name in timely if name in dates] or written:
             return Clock(found[0], True)
         if (step := self.step_clock()).field:
@@ -83,7 +84,8 @@ class Sample:
 
     def event_field(self) -> str:
         """A field named like one, else text with few values that repeat, else none."""
-        texts = [name for name in self.event_choices() if not self._is_date(name)]
+        numeric = self.time_choices()
+        texts = [name for name in self.event_choices() if name not in numeric]
         named = [name for name in _named(texts, _EVENT_WORDS) if self._kinds(name) <= 64]
         common = self._common()
         few = [
@@ -96,27 +98,33 @@ class Sample:
     def time_choices(self) -> list[str]:
         return [name for name in self._values if self._is_numeric(name) or self._is_date(name)]
 
+    def numeric_fields(self) -> set[str]:
+        """A field of free text may hold a number now and then, so nearly all values must be."""
+        return {
+            name for name, values in self._values.items() if _mostly(values, _reads_as_number, 0.9)
+        }
+
     def event_choices(self) -> list[str]:
-        return [name for name, values in self._values.items() if _mostly(values, (str, bool))]
+        return [name for name, values in self._values.items() if _mostly(values, _is_label)]
 
     def _common(self) -> list[str]:
         return [name for name, values in self._values.items() if 2 * len(values) >= self.size]
 
     def _kinds(self, name: str) -> int:
-        return len({value for value in self._values[name] if isinstance(value, str | bool)})
+        return len({value for value in self._values[name] if _is_label(value)})
 
     def _is_numeric(self, name: str) -> bool:
-        return _mostly(self._values[name], (int, float))
+        return _mostly(self._values[name], _reads_as_number)
 
     def _is_date(self, name: str) -> bool:
         values = self._values.get(name, [])[:200]
         seconds = Clock(name, True).place(values)
-        written = np.array([type(value) is str for value in values], bool) & np.isfinite(seconds)
+        written = np.fromiter(map(_is_written_date, values), bool) & np.isfinite(seconds)
         plausible = (seconds > _PLAUSIBLE_SECONDS[0]) & (seconds < _PLAUSIBLE_SECONDS[1])
         return bool(2 * (written | plausible).sum() > len(values))
 
     def _rises(self, name: str) -> bool:
-        numbers = [value for value in self._values[name] if is_number(value)]
+        numbers = [as_float(value) for value in self._values[name] if _reads_as_number(value)]
         rising = sum(before <= after for before, after in pairwise(numbers))
         return len(numbers) > 1 and numbers[0] < numbers[-1] and rising >= 0.9 * (len(numbers) - 1)
 
@@ -128,13 +136,22 @@ def is_counter(name: str) -> bool:
 
 def as_float(value: Any) -> float:
     try:
-        return float(value) if is_number(value) else math.nan
+        return float(value) if _reads_as_number(value) else math.nan
     except OverflowError:
         return math.nan
 
 
+def _reads_as_number(value: Any) -> bool:
+    """Some loggers write every number as text."""
+    return is_number(value) or (type(value) is str and _NUMBER.fullmatch(value) is not None)
+
+
+def _is_written_date(value: Any) -> bool:
+    return type(value) is str and _ISO_DATE.match(value) is not None
+
+
 def _read_date(value: Any) -> float:
-    if type(value) is not str or not _ISO_DATE.match(value):
+    if not _is_written_date(value):
         return as_float(value)
     try:
         moment = datetime.fromisoformat(value)
@@ -162,6 +179,10 @@ def _is_duration(name: str) -> bool:
     return not _DURATION_WORDS.isdisjoint(_words(name))
 
 
-def _mostly(values: list[Any], types: tuple[type, ...]) -> bool:
+def _is_label(value: Any) -> bool:
+    return isinstance(value, str | bool)
+
+
+def _mostly(values: list[Any], test: Callable[[Any], bool], share: float = 0.5) -> bool:
     given = [value for value in values if value is not None]
-    return 2 * sum(type(value) in types for value in given) > len(given)
+    return sum(map(test, given)) > share * len(given)

@@ -106,6 +106,8 @@ def fault_of(line: bytes) -> str | None:
     try:
         _parse_slowly(line.rstrip(WHITESPACE))
     except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and error.doc[error.pos - 1] == "\r":
+            return "has several values, with carriage returns between them where line feeds belong"
         if error.msg == "Extra data":
             return f"has more after its first value (column {error.colno})"
         if error.pos >= len(error.doc) or error.msg.startswith("Unterminated"):

@@ -91,7 +91,8 @@ class TelemetryReader:
     def __init__(self, choice: Choice) -> None:
         self._choice = choice
         self._generation = -1
-        self._sample = Sample([])
+        self._numeric: set[str] = set()
+        self._choices: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
         self._sample_is_full = False
         self._start_over(Clock(), "")
         self.telemetry = Telemetry()
@@ -116,7 +117,7 @@ class TelemetryReader:
         if self._sample_is_full and not is_other_file:
             return
         blocks = itertools.islice(records.blocks(0, _SAMPLE_RECORDS, progress), _SAMPLE_BLOCKS)
-        sample = self._sample = Sample(value for block in blocks for value in block.values())
+        sample = Sample(value for block in blocks for value in block.values())
         self._sample_is_full = sample.size < records.count
         time_field, event_field, by_step = self._choice
         if time_field is not None:
@@ -125,8 +126,9 @@ class TelemetryReader:
             clock = sample.step_clock() if by_step else sample.clock()
         event_field = sample.event_field() if event_field is None else event_field
         self._choices = tuple(sample.time_choices()), tuple(sample.event_choices())
-        if is_other_file or (clock, event_field) != (self._clock, self._event_field):
-            self._generation = records.generation
+        guess = (clock, event_field, sample.numeric_fields())
+        if is_other_file or guess != (self._clock, self._event_field, self._numeric):
+            self._generation, self._numeric = records.generation, guess[2]
             self._start_over(clock, event_field)
 
     def _start_over(self, clock: Clock, event_field: str) -> None:
@@ -145,7 +147,8 @@ class TelemetryReader:
         x = self._times(columns.get(self._clock.field), numbers)
         self._add_events(columns.get(self._event_field) if self._event_field else None, x, numbers)
         for name, column in columns.items():
-            if not column.has_numbers or (name and name in (self._clock.field, self._event_field)):
+            is_numeric = column.has_numbers or name in self._numeric
+            if not is_numeric or (name and name in (self._clock.field, self._event_field)):
                 continue
             if name in self._fields or len(self._fields) < MOST_FIELDS:
                 y, present = column.numbers()

@@ -35,8 +35,8 @@ class RecordDetails(QWidget):
         self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
         self.text.setAccessibleName("Value")
         self.text.setAcceptDrops(False)
-        column(self._date, self.tree, self.text, into=self)
         inspector.show_widget(_KEY, self, visible=False, grow=True)
+        column(self._date, self.tree, self.text, into=self)
 
     def show_record(self, number: int | None, value: Any, clock: Clock, log: str = "") -> None:
         """With no `number`, the section hides."""

@@ -44,6 +44,7 @@ class OverlayPage(Page):
         self.details = RecordDetails(self.inspector)
         self.add_view("Overlay", self._build)
         self.tabs.setTabBarAutoHide(True)
+        self.setFocusProxy(self.timeline)
 
     def commands(self) -> Mapping[str, Callable[[], object]]:
         follow = {"follow": self.follow.toggle} if self._can_follow else {}

@@ -21,13 +21,13 @@ class JsonlPage(Page):
     def __init__(self, source: JsonlFile, host: Host) -> None:
         super().__init__(source, host)
         self.inspector.show_facts("File", [("name", source.title)])
-        splitter = button("Split…", self._split, "Write the records as chunk files")
-        self.view = TelemetryView(host, source, self.inspector, splitter)
+        self.tabs.setTabBarAutoHide(True)
+        self.add_view("Records", self._build)
+        self.view: TelemetryView = self.show_view("Records")
         assert self.view.feed
         self.feed = self.view.feed
         self.feed.advanced.connect(self._show_facts)
-        self.add_view("Records", lambda: self.view)
-        self.tabs.setTabBarAutoHide(True)
+        self.setFocusProxy(self.view)
 
     def commands(self) -> Mapping[str, Callable[[], object]]:
         return self.view.commands() | {"jsonl.split": self._split}
@@ -37,6 +37,11 @@ class JsonlPage(Page):
 
     def select(self, selection: Mapping[str, Any]) -> None:
         self.view.restore(selection)
+
+    def _build(self) -> TelemetryView:
+        split = button("Split…", self._split, "Write the records as chunk files")
+        holder = self.tabs.currentWidget()
+        return TelemetryView(self.host, self.source, self.inspector, holder, [split])
 
     def _show_facts(self) -> None:
         self.inspector.show_facts("File", [("name", self.source.title), *facts_of(self.feed)])

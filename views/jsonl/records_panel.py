@@ -1,7 +1,7 @@
 """The table of records, with its search, go-to and export."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +36,15 @@ _MATCHING = {Mode.TEXT: "with this text", Mode.REGEX: "by regex", Mode.FILTER: "
 
 
 class RecordsPanel(QWidget):
-    def __init__(self, host: Host, feed: Feed, selection: RecordSelection, *extra: QWidget) -> None:
-        """`extra` widgets go at the toolbar's end."""
-        super().__init__()
+    def __init__(
+        self,
+        parent: QWidget,
+        host: Host,
+        feed: Feed,
+        selection: RecordSelection,
+        extra: Sequence[QWidget],
+    ) -> None:
+        super().__init__(parent)
         self._host, self._feed, self._selection = host, feed, selection
         self.table = LongTable("Records")
         self.listing = Listing(feed, host.jobs, self.table.rows)

@@ -1,7 +1,7 @@
 """A log as a timeline above a table, which follow each other. A run's page holds one too."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from runglass.views.jsonl.details import RecordDetails
 from runglass.views.jsonl.records_panel import RecordsPanel
 from runglass.views.jsonl.timeline_panel import TimelinePanel
 
+_SHARES = [13_000, 7000]
 _UNBOUNDED = 2**24 - 1  # Qt's greatest widget size
 
 
@@ -35,28 +36,36 @@ class TelemetryView(QWidget):
     item_chosen = Signal(int)
 
     def __init__(
-        self, host: Host, file: JsonlFile | None, inspector: Inspector, *buttons: QWidget
+        self,
+        host: Host,
+        file: JsonlFile | None,
+        inspector: Inspector,
+        parent: QWidget | None = None,
+        extra: Sequence[QWidget] = (),
     ) -> None:
-        super().__init__()
+        """`extra` widgets go at the end of the table's toolbar."""
+        super().__init__(parent)
         self.feed = Feed(self, host.jobs, file, Choice()) if file else None
         self.selection = RecordSelection(self.feed) if self.feed else None
-        self.notice = Notice(closable=True)
-        self.plots = TimelinePanel(self.feed)
-        self.timeline = self.plots.timeline
-        self.timeline.chosen.connect(self._choose_point)
-        self.records: RecordsPanel | None = None
         self._awaited_item: int | None = None
         self._was_stopped = False
-        body: QWidget = self.plots
+        # Built from the outside in, since Qt styles a widget anew each time that it is moved.
+        self.notice, splitter = Notice(closable=True), split(vertical=True)
+        column(self.notice, splitter, grow=splitter, into=self)
+        self.plots = TimelinePanel(splitter, self.feed)
+        self.timeline = self.plots.timeline
+        self.timeline.chosen.connect(self._choose_point)
+        self.setFocusProxy(self.timeline)
+        self.records: RecordsPanel | None = None
         if self.feed and self.selection:
-            self.records = RecordsPanel(host, self.feed, self.selection, *buttons)
+            self.records = RecordsPanel(splitter, host, self.feed, self.selection, extra)
             self.details = RecordDetails(inspector)
-            body = split((self.plots, 13), (self.records, 7), vertical=True)
+            self.setFocusProxy(self.records.table)
+            splitter.setSizes(_SHARES)
             self.selection.changed.connect(self._follow_selection)
             self.feed.telemetry_changed.connect(self._follow_telemetry)
             self.feed.advanced.connect(self._offer_to_resume)
             self.feed.replaced.connect(self._announce_replacement)
-        column(self.notice, body, grow=body, into=self)
 
     def set_items(self, items: Items) -> None:
         self.plots.items = items

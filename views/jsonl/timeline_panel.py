@@ -21,8 +21,8 @@ _WIDEST_CHOICE = 150
 class TimelinePanel(QWidget):
     """Without a feed it shows only the items."""
 
-    def __init__(self, feed: Feed | None) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget, feed: Feed | None) -> None:
+        super().__init__(parent)
         self._feed = feed
         self.telemetry = Telemetry()
         self.items: Items | None = None

@@ -93,6 +93,7 @@ def test_values_that_only_pythons_parser_takes(tmp_path):
     [
         (b'{"a": 1, "b": "to', "is cut off"),
         (b'{"a": 1}{"a": 2}', "has more after its first value"),
+        (b'{"a": 1}\r{"a": 2}', "has several values, with carriage returns"),
         (b'{"a": "\xff"}', "is not valid UTF-8"),
         (b'{"a": nan}', "is not valid JSON"),
         (b'{"a": -NaN}', "is not valid JSON"),

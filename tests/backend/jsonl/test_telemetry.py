@@ -39,6 +39,7 @@ def iso(seconds, zone=UTC):
         ("ts", lambda t: int(t * 1e3)),
         ("time_us", lambda t: int(t * 1e6)),
         ("timeNs", lambda t: int(t * 1e3) * 10**6),
+        ("time", str),
         ("when", iso),
         ("@timestamp", lambda t: iso(t).replace("+00:00", "Z")),
         ("date", lambda t: iso(t, timezone(timedelta(hours=5, minutes=30)))),
@@ -92,6 +93,13 @@ def test_a_missing_value_is_no_point_and_any_other_that_is_no_number_is_a_gap(tm
     assert points(found.fields["a"]) == [(0, 1), *gaps, (7, 2.5), (10, 4)]
     assert points(found.fields["a.b"]) == [(6, 5)]
     assert points(found.fields["$"]) == [(9, 3)]
+
+
+def test_numbers_written_as_text_are_drawn_but_free_text_is_not(tmp_path):
+    records = [{"update": str(n), "lr": f"{n}e-05", "text": "7" if n else "a"} for n in range(4)]
+    found = read(write(tmp_path / "a.jsonl", records))
+    assert (found.clock, list(found.fields)) == (Clock("update"), ["lr"])
+    assert points(found.fields["lr"])[3] == (3, 3e-5)
 
 
 def test_late_fields_unsorted_times_and_records_without_one(tmp_path):
