@@ -69,6 +69,8 @@ class Calculations:
 
     def __init__(self, groups: list[Group]) -> None:
         self.groups = groups
+        #: How many groups these were merged from. Zero in a store that is not merged.
+        self.source_groups = sum(len(group.merged_from) for group in groups)
         self._starts = [0, *itertools.accumulate(map(len, groups))]
 
     def __len__(self) -> int:

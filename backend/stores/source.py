@@ -147,9 +147,8 @@ class StoreSource(Source):
         layout = self.layout(progress)
         calculations = self.calculations(layout, progress)
         datasets = count_datasets(layout, calculations)
-        is_merged = any(group.merged_from for group in calculations.groups)
         return {
-            "layout": "merged" if is_merged else "sharded",
+            "layout": "merged" if calculations.source_groups else "sharded",
             "sides": list(filter(None, layout.sides)),
             "datasets": [dataset.name for dataset in datasets],
             "groups": sum(dataset.groups for dataset in datasets),

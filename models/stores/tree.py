@@ -1,21 +1,31 @@
 """The store's tree. A folder is listed when it opens, and a row is read when it shows."""
 
 import functools
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QModelIndex, QObject, Qt, Signal
 from PySide6.QtGui import QStandardItem, QStandardItemModel
 
-from runglass.backend.errors import RunglassError
 from runglass.backend.stores.items import Item, Kind
+from runglass.backend.stores.layout import join
 from runglass.backend.stores.source import StoreSource
 from runglass.models.items import ALERT_ROLE, Index, one_line, tooltip
 from runglass.models.reader import Reader
 
 #: What follows the name in a row. None until the row has been read.
 SUMMARY_ROLE = Qt.ItemDataRole.UserRole.value + 1
-_BATCH_ROWS = 1000
+
+
+class _Listing(NamedTuple):
+    names: list[str]
+    rows: dict[str, int]
+
+    @classmethod
+    def of(cls, names: list[str]) -> "_Listing":
+        return cls(names, {name: row for row, name in enumerate(names)})
+
+
+_UNLISTED = _Listing([], {})
 
 
 class _Summary(NamedTuple):
@@ -32,9 +42,11 @@ class _Summary(NamedTuple):
 
 
 class StoreTreeModel(QStandardItemModel):
-    """Qt asks about every row of an open folder. Its own model answers without calling Python."""
+    """Qt asks about every row of an open folder. Its own model answers without calling Python,
+    and takes any number of blank rows at once. They get their names as they come into view.
+    """
 
-    #: All of a folder's rows are there.
+    #: A folder has its rows.
     listed = Signal()
     #: `describe` is free for more rows.
     described = Signal()
@@ -42,9 +54,8 @@ class StoreTreeModel(QStandardItemModel):
     def __init__(self, parent: QObject, source: StoreSource) -> None:
         super().__init__(parent)
         self._source = source
-        #: For each folder that has been opened, its rows so far.
-        self._names: dict[str, list[str]] = {}
-        self._listing: set[str] = set()
+        self._listings: dict[str, _Listing] = {}
+        self._asked: set[str] = set()
         self._describer = Reader(self)
         self.appendRow(QStandardItem(one_line(source.title)))
         self._show_summary(_Summary.of(source.root))
@@ -54,41 +65,39 @@ class StoreTreeModel(QStandardItemModel):
         above = index.parent()
         if not above.isValid():
             return "" if index.isValid() else None
-        folder = self.path_of(above)
-        names = self._names.get(folder, []) if folder is not None else []
-        if index.row() >= len(names):
-            return None
-        return f"{folder}/{names[index.row()]}" if folder else names[index.row()]
+        folder = self.path_of(above) or ""
+        names = self._listings.get(folder, _UNLISTED).names
+        return join(folder, names[index.row()]) if index.row() < len(names) else None
 
     def index_of(self, path: str) -> QModelIndex:
         """Not valid until the folder above it has been listed."""
         if not path:
             return self.index(0, 0)
         folder, _, name = path.rpartition("/")
-        names = self._names.get(folder, [])
-        found = name in names
-        return self.index(names.index(name), 0, self.index_of(folder)) if found else QModelIndex()
+        row = self._listings.get(folder, _UNLISTED).rows.get(name)
+        return QModelIndex() if row is None else self.index(row, 0, self.index_of(folder))
 
     def is_listed(self, path: str) -> bool:
-        return path in self._names and path not in self._listing
+        return path in self._listings
 
     def list_folder(self, path: str) -> None:
-        if path in self._names:
-            return
-        self._names[path] = []
-        self._listing.add(path)
-        reader, source = Reader(self), self._source
-        reader.stream(
-            lambda _: _batches(source.children(path)),
-            functools.partial(self._add_rows, path),
-            functools.partial(self._end_listing, path, reader),
-            functools.partial(self._end_listing, path, reader),
-        )
+        if path not in self._asked:
+            self._asked.add(path)
+            reader, source = Reader(self), self._source
+            show = functools.partial(self._show_listing, path, reader)
+            reader.request(
+                lambda _: _Listing.of(source.children(path)),
+                show,
+                lambda error: show(_UNLISTED, error.cause),
+            )
 
     def describe(self, indexes: list[QModelIndex]) -> None:
-        """Read the rows that have not been read, unless others are being read."""
-        unread = [index for index in indexes if index.data(SUMMARY_ROLE) is None]
-        paths = [path for path in map(self.path_of, unread) if path is not None]
+        """Name the rows, and read those that have not been read, unless others are being read."""
+        paths = []
+        for index in indexes:
+            if index.data(SUMMARY_ROLE) is None and (path := self.path_of(index)):
+                self.setData(index, one_line(path.rpartition("/")[2]))
+                paths.append(path)
         if paths and not self._describer.busy:
             source = self._source
             self._describer.stream(
@@ -97,33 +106,34 @@ class StoreTreeModel(QStandardItemModel):
                 self.described.emit,
             )
 
+    def match(self, start: Index, role: int, value: Any, *_: Any, **__: Any) -> list[QModelIndex]:
+        """For typing the start of a name, which must find blank rows too."""
+        above, typed = start.parent(), str(value).casefold()
+        names = self._listings.get(self.path_of(above) or "", _UNLISTED).names
+        rows = [*range(start.row(), len(names)), *range(min(start.row(), len(names)))]
+        row = next((row for row in rows if names[row].casefold().startswith(typed)), None)
+        return [self.index(row, 0, above)] if row is not None and above.isValid() else []
+
     def _show_summary(self, summary: _Summary) -> None:
         row = self.itemFromIndex(self.index_of(summary.path))
         row.setData(one_line(summary.text), SUMMARY_ROLE)
         row.setData(summary.is_unreadable, ALERT_ROLE)
         row.setToolTip(tooltip(f"{summary.path or self._source.title}\n{summary.text}".strip()))
-        if summary.is_branch and summary.path not in self._names and not row.rowCount():
+        if summary.is_branch and not row.rowCount():
             row.appendRow(_stand_in("Loading…"))
 
-    def _add_rows(self, path: str, names: list[str]) -> None:
-        folder = self.itemFromIndex(self.index_of(path))
-        is_first = not self._names[path]
-        stand_ins = folder.rowCount() if is_first else 0
-        folder.appendRows([QStandardItem(one_line(name)) for name in names])
-        folder.removeRows(0, stand_ins)
-        self._names[path] += names
-
-    def _end_listing(self, path: str, reader: Reader, error: RunglassError | None = None) -> None:
+    def _show_listing(self, path: str, reader: Reader, listing: _Listing, cause: str = "") -> None:
         reader.deleteLater()
-        self._listing.discard(path)
         folder = self.itemFromIndex(self.index_of(path))
-        if not self._names[path] and folder.rowCount():
-            folder.child(0).setText(one_line(error.cause) if error else "No groups or arrays")
+        stand_ins = folder.rowCount()
+        if listing.names:
+            folder.setColumnCount(1)
+            folder.insertRows(stand_ins, len(listing.names))
+        else:
+            folder.appendRow(_stand_in(one_line(cause) or "No groups or arrays"))
+        folder.removeRows(0, stand_ins)
+        self._listings[path] = listing
         self.listed.emit()
-
-
-def _batches(names: list[str]) -> Iterator[list[str]]:
-    return (names[start : start + _BATCH_ROWS] for start in range(0, len(names), _BATCH_ROWS))
 
 
 def _stand_in(text: str) -> QStandardItem:

@@ -69,7 +69,7 @@ def large_tree(window, root):
     tree = window.page.show_view("Arrays").tree
     took, jump_stall = timed(
         lambda: QTest.keyClick(tree, Qt.Key.Key_End),
-        lambda: top_row().child(GROUPS).data(SUMMARY_ROLE),
+        lambda: tree.currentIndex().data(SUMMARY_ROLE),
     )
     yield under("Store: jump to the last of 20,000 groups", took * 1000, 100, "ms")
     yield under("Store: longest stall with that tree", max(stall, jump_stall), STALL_MS, "ms")

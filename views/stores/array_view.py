@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
@@ -33,6 +33,7 @@ from runglass.views.common.saving import save_as
 from runglass.views.stores.line import LinePlot
 from runglass.views.stores.slice_controls import SliceControls
 
+W = TypeVar("W", bound=QWidget)
 _EXPORT_KINDS = {".npy": "NumPy array", ".csv": "CSV"}
 
 
@@ -47,20 +48,28 @@ class ArrayView(QWidget):
         self.values: Values | None = None
         self.plane: Plane | None = None
         self._source = source
-        self.line = LinePlot("Array line")
-        self.heatmap = Heatmap("Array heatmap")
-        self.table = LongTable("Array values")
-        self.table.horizontalHeader().setStretchLastSection(False)
         self.message = placeholder()
-        self._curve = choice("Colour scale", CURVES, self.heatmap.set_curve)
+        self._curve = choice("Colour scale", CURVES, self._follow_curve)
         self._export = button("Export…", self.export, "Save this slice as .npy or CSV")
         self.controls = SliceControls(self._curve, self._export, *extras)
         self.controls.changed.connect(self._show_slice)
         self._stack = QStackedWidget()
-        for widget in (self.message, self.line, self.heatmap, self.table):
-            self._stack.addWidget(widget)
+        self._stack.addWidget(self.message)
         column(self.controls, self._stack, grow=self._stack, into=self)
         self.clear()
+
+    # Each is built when first shown, since building all three would hold up the window.
+    @functools.cached_property
+    def line(self) -> LinePlot:
+        return self._stacked(LinePlot("Array line"))
+
+    @functools.cached_property
+    def heatmap(self) -> Heatmap:
+        return self._stacked(Heatmap("Array heatmap", curve=self._curve.currentText()))
+
+    @functools.cached_property
+    def table(self) -> LongTable:
+        return self._stacked(LongTable("Array values"))
 
     @property
     def figure(self) -> Figure | None:
@@ -117,14 +126,25 @@ class ArrayView(QWidget):
             self.table.rows.set_rows(plane.shape[0], headers, fetch)
         self.changed.emit()
 
+    def _follow_curve(self, curve: str) -> None:
+        for heatmap in self.findChildren(Heatmap):
+            heatmap.set_curve(curve)
+
+    def _stacked(self, widget: W) -> W:
+        self._stack.addWidget(widget)
+        return widget
+
     def _forget_view(self) -> None:
         """A zoom carries over to another position, but not to other axes."""
-        for plot in (self.line, self.heatmap):
-            plot.clear()
-            plot.zoomed = False
-        self.heatmap.mark(None, None)
-        self.table.current = None
-        self.table.scroll_to(0)
+        for shown in map(self._stack.widget, range(self._stack.count())):
+            if isinstance(shown, LinePlot | Heatmap):
+                shown.clear()
+                shown.zoomed = False
+            if isinstance(shown, Heatmap):
+                shown.mark(None, None)
+            if isinstance(shown, LongTable):
+                shown.current = None
+                shown.scroll_to(0)
 
 
 def _write(source: StoreSource, plane: Plane, path: Path, progress: Progress) -> None:

@@ -33,15 +33,21 @@ class Browser(StoreView):
         self._reader, self._measurer = Reader(self), Reader(self)
         self._attention = button("Open as attention", self._open_as_attention)
         self.array = ArrayView(source, self._attention)
-        self.statistics = StatisticsPane()
-        self.statistics.hide()
         self.array.changed.connect(self._follow_slice)
-        shown = split((self.array, 5), (self.statistics, 2), vertical=True)
+        shown = self._shown = split((self.array, 5), vertical=True)
         self.tree = StoreTree(source) if source.root.is_branch else None
         if self.tree:
             self.tree.chosen.connect(lambda path: self._load(path, {}))
         whole = split((self.tree, 3), (shown, 7)) if self.tree else shown
         column(whole, grow=whole, into=self)
+
+    @functools.cached_property
+    def statistics(self) -> StatisticsPane:
+        """Built with the first array, so that opening the tab holds up the window less."""
+        pane = StatisticsPane()
+        self._shown.addWidget(pane)
+        self._shown.setSizes([5000, 2000])
+        return pane
 
     def figure(self) -> Figure | None:
         return self.array.figure

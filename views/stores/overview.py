@@ -23,8 +23,8 @@ from runglass.views.stores.view import Description, StoreView
 
 _TOTALS = ("Datasets", "Groups", "Calculations", "Files", "On disk")
 _TOP_LEVEL = "(top level)"
-_SEPARATE_BARS_UP_TO = 150
-_DATASETS_TOLD_APART = 40
+_MOST_BARS = 150
+_MOST_COLORS = 16
 
 
 class Overview(StoreView):
@@ -85,7 +85,7 @@ class Overview(StoreView):
         self.status.setText(f"Incomplete: {index.stopped}" if index.stopped else doing)
         self.table.empty_text = doing or "No groups were found."
         self.table.set_columns(self._columns())
-        merged = sum(len(group.merged_from) for group in index.table.groups)
+        merged = index.table.source_groups
         facts = [
             ("Form", "merged" if merged else "sharded"),
             ("Merged from", f"{merged:,} groups" if merged else ""),
@@ -111,21 +111,22 @@ class Overview(StoreView):
 
 
 def _drawing(table: Calculations, progress: Progress) -> Drawing:
-    counts = np.array([len(group) for group in table.groups])
-    runs = [
-        (name, len(list(run))) for name, run in itertools.groupby(g.dataset for g in table.groups)
-    ]
-    if len(runs) > _DATASETS_TOLD_APART:
-        runs = [("", len(counts))]
+    """A bar for each group, or for each run of groups where they are too many to draw."""
+    groups = table.groups
+    counts, run = np.array([len(group) for group in groups]), -(-len(groups) // _MOST_BARS)
+    datasets = [(name, len(list(g))) for name, g in itertools.groupby(g.dataset for g in groups)]
     series, start = [], 0
-    for color, (name, length) in enumerate(runs):
-        is_few = len(counts) <= _SEPARATE_BARS_UP_TO
-        x = (
-            np.arange(start, start + length)
-            if is_few
-            else np.arange(start, start + length + 1) - 0.5
-        )
-        series.append(Series(x, counts[start : start + length], name or _TOP_LEVEL, color, "bars"))
+    for name, length in datasets if len(datasets) <= _MOST_COLORS else [("", len(groups))]:
+        edges = np.append(np.arange(start, start + length, run), start + length)
+        means = np.add.reduceat(counts[: edges[-1]], edges[:-1]) / np.diff(edges)
+        x = edges[:-1] if run == 1 else edges - 0.5
+        series.append(Series(x, means, name or _TOP_LEVEL, len(series), "bars"))
         start += length
-    names = [group.name.removesuffix(".zarr") for group in table.groups]
-    return Drawing(series, "group", "calculations", "Calculations in each group", x_labels=names)
+    return Drawing(
+        series,
+        "group",
+        "calculations",
+        "Calculations in each group",
+        f"A bar is the mean of {run} groups" if run > 1 else "",
+        x_labels=[group.name.removesuffix(".zarr") for group in groups],
+    )

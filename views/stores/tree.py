@@ -41,12 +41,12 @@ class StoreTree(QTreeView):
         self._approach()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
         visible, index = [], self.indexAt(QPoint(0, 0))
         while index.isValid() and self.visualRect(index).top() < self.viewport().height():
             visible.append(index)
             index = self.indexBelow(index)
         self.items.describe(visible)
+        super().paintEvent(event)
 
     def _list(self, index: QModelIndex) -> None:
         if (path := self.items.path_of(index)) is not None:
@@ -90,7 +90,7 @@ class _SummaryDelegate(AlertDelegate):
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)
         summary, metrics = index.data(SUMMARY_ROLE), option.fontMetrics
-        name = "⚠ " * bool(index.data(ALERT_ROLE)) + index.data()
+        name = "⚠ " * bool(index.data(ALERT_ROLE)) + (index.data() or "")
         room = option.rect.adjusted(metrics.horizontalAdvance(name) + _GAP, 0, -6, 0)
         if summary and room.width() >= _LEAST_SUMMARY_WIDTH:
             if metrics.horizontalAdvance(summary) > room.width():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QImage
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QComboBox, QSlider
 
 from runglass.models.items import ALERT_ROLE
@@ -185,7 +186,10 @@ def test_only_the_visible_rows_of_a_large_tree_are_read(window, tmp_path):
     tree = opened(window, tmp_path).tree
     root = tree.items.item(0)
     assert root.rowCount() == 1501
-    assert 10 < sum(root.child(row).data(SUMMARY_ROLE) is not None for row in range(1501)) < 60
+    assert 10 < sum(root.child(row) is not None for row in range(1501)) < 60
+    QTest.keyClicks(tree, "g1200")
+    settle()
+    assert (tree.currentIndex().data(), window.page.selection()["item"]) == ("g1200", "g1200")
     for key in (Qt.Key.Key_End, Qt.Key.Key_Right, Qt.Key.Key_Down):
         press(tree, key)
     assert window.page.selection()["item"] == "g1499/last"
