@@ -84,7 +84,7 @@ def read_generation(tree: Tree, started: float, problems: Problems) -> Generatio
     assumptions: dict[str, str] = {}
     first_position = as_count(entries[0].get("position")) or 0
     origin = "the prompt's start" if first_position > 1 else "the first generated token"
-    assumptions["position"] = f"counted from {origin}"
+    assumptions["positions"] = f"counted from {origin}"
     times = _times(entries, started, assumptions)
     pairs = [_pairs(entry.get("top_k_tokens")) for entry in entries]
     to_probability = _probability_rule(pairs, assumptions)
@@ -117,9 +117,9 @@ def _times(
     if first is None:
         return [math.nan] * len(stamps)
     if first < _EPOCH_FROM_MS:
-        assumptions["timestamp_ms"] = "relative to the run's start"
+        assumptions["token times"] = "relative to the run's start"
         return stamps
-    assumptions["timestamp_ms"] = "epoch time"
+    assumptions["token times"] = "epoch time"
     # Without a start before it, the first token is the point to count from.
     start = started * 1000 if started * 1000 <= first else first
     return [stamp - start for stamp in stamps]
@@ -153,10 +153,10 @@ def _probability_rule(
         return float
     # Rounding takes a certain token a little past its bound.
     if min(numbers) >= 0 and max(numbers) <= 1.001:
-        assumptions["top_k_tokens"] = "probabilities"
+        assumptions["alternatives"] = "probabilities"
         return float
     if max(numbers) <= 0.001:
-        assumptions["top_k_tokens"] = "log-probabilities"
+        assumptions["alternatives"] = "log-probabilities"
         return math.exp
-    assumptions["top_k_tokens"] = "neither probabilities nor their logarithms, so not shown"
+    assumptions["alternatives"] = "neither probabilities nor their logarithms, so not shown"
     return lambda _: math.nan

@@ -125,7 +125,7 @@ class Details(QObject):
         sections: dict[str, Iterable[Fact]] = {
             "Prompt": [("", contents.prompt)] if contents.prompt else [],
             "Run": _run_facts(contents),
-            "Assumed": contents.assumptions.items(),
+            "Assumed": ((key.capitalize(), rule) for key, rule in contents.assumptions.items()),
         }
         for key, facts in sections.items():
             self._inspector.show_facts(key, () if brief else facts)

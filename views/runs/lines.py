@@ -53,6 +53,7 @@ class LineView(Plot):
     def clear(self, message: str) -> None:
         self.picture = None
         self._loader.cancel()
+        self._highlighter.cancel()
         self.set_caption()
         self.show_message(message)
 
@@ -75,7 +76,7 @@ class LineView(Plot):
 
     def arrange(self) -> None:
         line = self.fontMetrics().height()
-        top, side = self.caption.height(self.font(), self.width()) + line + 10, _LABEL_WIDTH + 12
+        top, side = self.caption.height(self.font(), self.width()) + line + 14, _LABEL_WIDTH + 12
         self.ci.setContentsMargins(side, top, side, line + 12)
         self.viewport().update()
 
@@ -101,7 +102,7 @@ class LineView(Plot):
             return
         low, high = self.view.viewRange()[1]
         queries = range(max(0, math.floor(low)), min(len(picture.cells), math.ceil(high)))
-        self._loader.request(lambda _: strongest_links(picture, queries, curve), self._show)
+        self._loader.request(lambda p: strongest_links(picture, queries, curve, p), self._show)
         self.viewport().update()
 
     def _show(self, lines: Lines) -> None:
@@ -117,7 +118,7 @@ class LineView(Plot):
             wanted = self._selected if self._hovered is None else [self._hovered]
             rows = [row for row in wanted if row < len(picture.cells)]
             self._highlighter.request(
-                lambda _: strongest_links(picture, rows, curve), self._show_highlighted
+                lambda p: strongest_links(picture, rows, curve, p), self._show_highlighted
             )
 
     def _show_highlighted(self, lines: Lines) -> None:
@@ -136,7 +137,7 @@ class LineView(Plot):
     def _paint_labels(self, painter: QPainter, picture: AttentionPicture) -> None:
         area, metrics = self._area(), self.fontMetrics()
         ruler = Ruler(picture.rows, len(picture.cells), metrics, vertical=True)
-        names = [(picture.rows.title, picture.columns.title, area.top() - metrics.height() / 2 - 3)]
+        names = [(picture.rows.title, picture.columns.title, area.top() - metrics.height() / 2 - 7)]
         for row in ruler.labelled(tuple(self.view.viewRange()[1]), area.height()):
             text = one_line(picture.rows.label(row), 40)
             text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, _LABEL_WIDTH)

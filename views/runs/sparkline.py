@@ -51,6 +51,8 @@ class Sparkline(Canvas):
         painter.setFont(small_font(self.font()))
         plot, (low, high) = self._area(), self._range
         width, scale = plot.width() / len(self._bars), plot.height() / (high - low)
+        zero = QRectF(plot.left(), plot.top() + high * scale - 0.5, plot.width(), 1)
+        painter.fillRect(zero, self.theme.color("border"))
         color = self.theme.color(self._color)
         color.setAlpha(190)
         for number, (bottom, top) in enumerate(self._bars):

@@ -78,7 +78,7 @@ class StepStrip(QWidget):
         with QSignalBlocker(self.slider):
             self.slider.setRange(0, last)
             self.slider.setValue(step)
-        self._words.setText(f"Step {step:,} of 0–{last:,}")
+        self._words.setText(f"Step {step:,} of 0–{last:,}" if last else "Step 0")
         for control in (self.play, self.slider):
             control.setEnabled(last > 0)
 

@@ -203,16 +203,14 @@ class TokenText(Canvas):
             if piece.position is not None:
                 strength = value_at(self.tints.strengths, piece.position)
                 shade = 0 if math.isnan(strength) else round(strength * (len(tints) - 1))
-                painter.fillRect(piece.rect, tints[shade])
+                painter.fillRect(*piece.box, tints[shade])
         for (is_token, generated), run in groupby(
             pieces, lambda p: (p.position is not None, p.generated)
         ):
             painter.setFont(self._fonts[generated])
             painter.setPen(self.theme.color("text" if is_token else "muted"))
             for piece in run:
-                painter.drawText(
-                    piece.rect.left() + 1, piece.rect.top() + self.flow.baseline, piece.text
-                )
+                painter.drawText(piece.box[0] + 1, piece.box[1] + self.flow.baseline, piece.text)
 
     def _margins(self) -> QMargins:
         return QMargins(_EDGE, self.fontMetrics().height() + 9, _EDGE, 0)

@@ -22,7 +22,12 @@ class Piece(NamedTuple):
     position: int | None
     text: str
     generated: bool
-    rect: QRect
+    #: Left, top, width and height. A long text would spend most of its setting on `QRect`s.
+    box: tuple[int, int, int, int]
+
+    @property
+    def rect(self) -> QRect:
+        return QRect(*self.box)
 
 
 def pieces_of(contents: Contents, *, plain_prompt: bool) -> Iterator[tuple[int | None, str]]:
@@ -62,13 +67,11 @@ class TextFlow:
             shown, length = measured[text, generated]
             if x and x + length > width:
                 x, y = 0, y + self.line
-            self.pieces.append(
-                Piece(position, shown, generated, QRect(x, y, length, self.line - 2))
-            )
+            self.pieces.append(Piece(position, shown, generated, (x, y, length, self.line - 2)))
             if position is not None:
                 self.by_position[position] = self.pieces[-1]
             x, y = (0, y + self.line) if text.endswith("\n") else (x + length + 1, y)
-        self._tops = [piece.rect.top() for piece in self.pieces]
+        self._tops = [piece.box[1] for piece in self.pieces]
         self.height = self._tops[-1] + self.line if self.pieces else 0
 
     def between(self, top: int, bottom: int) -> list[Piece]:

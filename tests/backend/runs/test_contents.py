@@ -65,7 +65,7 @@ def test_alternatives_become_probabilities(tmp_path, top):
 def test_logits_are_not_passed_off_as_probabilities(tmp_path):
     contents = tokens_after(tmp_path, lambda token: token.update(top_k_tokens=[["a", 17.0]]))
     assert math.isnan(contents.generated[0].alternatives[0].probability)
-    assert "not shown" in contents.assumptions["top_k_tokens"]
+    assert "not shown" in contents.assumptions["alternatives"]
 
 
 @pytest.mark.parametrize(
