@@ -15,6 +15,7 @@ from runglass.backend.traces.verdict import ENERGY_FRACTION_LIMIT
 
 #: The last columns of the summary. They sort and are exported, but are not shown.
 UNSHOWN = ("Chains used", "Draws used", "Severity")
+_CHECKED = ("r_hat", "ess_bulk", "ess_tail")
 _ESS_HELP = f"It should be at least {ESS_PER_CHAIN} for each chain."
 
 
@@ -42,7 +43,7 @@ def summary_columns(table: SummaryTable, labels: Sequence[str]) -> list[Column]:
             partial(format_figure, name),
             help=meaning,
             tip=table.note,
-            alert=partial(table.is_flagged, column=name),
+            alert=partial(table.is_flagged, column=name) if name in _CHECKED else None,
         )
         for name, (title, meaning) in figure_titles(table.hdi).items()
     ]

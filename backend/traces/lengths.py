@@ -7,7 +7,7 @@ from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 from runglass.backend.traces.layout import Phase
 from runglass.backend.traces.names import LOGP
-from runglass.backend.traces.variable import Variable, written_rows
+from runglass.backend.traces.variable import LATE_CHUNKS, Variable, written_rows
 
 #: How many other arrays are asked where `logp` is absent or corrupt.
 _STAND_INS = 8
@@ -81,7 +81,8 @@ class LengthCounter:
     def _note_gap(self, logp: Variable, chain: int, number: int, stamp: str) -> None:
         """A chain ends at its first NaN. Draws behind that mean that something was lost."""
         key, tree = logp.key(chain, number), logp.array.node.tree
-        if key != logp.key(chain, number + 1) and logp.is_stored(chain, number + 1):
+        went_on = key != logp.key(chain, number + 1) and logp.is_stored(chain, number + 1)
+        if went_on or any(self._is_far_ahead(v, chain) for v in self._stand_ins[:1]):
             if tree.stamp(key) != stamp:
                 return  # the sampler has just gone on
             self._gaps[chain] = tree.label(key)
@@ -90,6 +91,10 @@ class LengthCounter:
                 f"{fault}, so chain {chain} ends at draw {self._lengths[chain]} though it went on"
             )
             self._problems.add(self._gaps[chain], cause)
+
+    def _is_far_ahead(self, variable: Variable, chain: int) -> bool:
+        number = self._lengths[chain] // variable.array.chunks[1] + LATE_CHUNKS
+        return not variable.array.metadata.shards and variable.is_stored(chain, number)
 
     def _ask_stand_ins(self, chain: int, stop: int, progress: Progress) -> int:
         """A variable may be NaN in a real draw, so the one that gets furthest counts."""

@@ -34,7 +34,7 @@ class Trace(Source):
         self._cache: ByteCache[Hashable, Band] = ByteCache()
         self._lock = threading.Lock()
         self._layout: Layout | None = None
-        self._layout_stamps: list[str] = []
+        self._layout_stamps: dict[str, str] = {}
         self._counters: list[LengthCounter] = []
 
     def refresh(self, progress: Progress) -> Snapshot:
@@ -106,8 +106,9 @@ class Trace(Source):
         """Read anew while arrays appear, and when another run takes the folder's place."""
         if not self.tree.is_dir():
             raise DamagedError(self.tree.path, "the folder is not there any more")
-        stamps = list(map(self.tree.stamp, self._watched()))
-        if self._layout is None or stamps != self._layout_stamps:
+        stamps = {name: self.tree.stamp(name) for name in self._metadata_files()}
+        changed = {name for name, _ in stamps.items() ^ self._layout_stamps.items()}
+        if self._layout is None or changed - _event_files(self._layout):
             if self._layout is not None:
                 self.problems.forget()
                 self._cache.clear()
@@ -117,8 +118,7 @@ class Trace(Source):
             self._counters = [LengthCounter(phase, self.problems) for phase in phases]
         return self._layout
 
-    def _watched(self) -> Iterator[str]:
-        """The metadata files whose change calls for a new layout."""
+    def _metadata_files(self) -> Iterator[str]:
         yield from METADATA_FILES
         for group in GROUPS:
             for entry in self.tree.child(group).entries():
@@ -134,3 +134,9 @@ class Trace(Source):
         known = ", ".join(list(snapshot.variables)[:20]) or "none"
         fault = f"has no array {item!r}" if item else "needs the name of what to extract"
         raise RequestError(self.path, f"{fault} (its variables: {known})")
+
+
+def _event_files(layout: Layout) -> set[str]:
+    """Finishing rewrites them with another shape, which we do not go by."""
+    phases = {STATS: layout.sampling, WARMUP + STATS: layout.warmup}
+    return {f"{group}/{name}/zarr.json" for group in phases for name in phases[group].events}

@@ -1,5 +1,6 @@
 """The summary of every element in one table, which can be read while it fills."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
@@ -23,7 +24,7 @@ _ROW_BYTES = 200
 
 def format_figure(column: str, value: float) -> str:
     """To as many digits as mean something. A dash stands for what is not known."""
-    if np.isnan(value):
+    if math.isnan(value):
         return format_number(None)
     if column == "r_hat" and value < 1000:
         return f"{value:.3f}"
@@ -102,10 +103,9 @@ class SummaryTable:
         return notes
 
     def is_flagged(self, row: int, column: str) -> bool:
+        """Whether R-hat or one of the ESS columns fails its check."""
         value = self.column(column)[row]
-        if column == "r_hat":
-            return bool(value > R_HAT_LIMIT)
-        return column.startswith("ess") and bool(value < self.ess_wanted[row])
+        return bool(value > R_HAT_LIMIT if column == "r_hat" else value < self.ess_wanted[row])
 
     def least_ess(self) -> Floats:
         return np.fmin(self.column("ess_bulk"), self.column("ess_tail"))

@@ -19,7 +19,7 @@ from runglass.backend.progress import Progress
 Floats = NDArray[np.float64]
 
 #: A sampler writes its arrays one after another, so the last chunks of one may be late.
-_LATE_CHUNKS = 3
+LATE_CHUNKS = 3
 
 
 @dataclass
@@ -158,14 +158,15 @@ class Variable:
         key = (self, chain, elements.start)
         old = self._cache.get(key) or Band(np.empty((0, len(elements)), self.array.dtype))
         held, wanted = self._chunks_in(len(old.values)), self._chunks_in(length)
-        changed = [n for n, stamp in old.open_chunks.items() if self._stamp(chain, n) != stamp]
+        # What was read of a file that has vanished is kept.
+        changed = [n for n, s in old.open_chunks.items() if self._stamp(chain, n) not in (s, "")]
         if not changed and wanted <= held:
             return old
         count = max(held, wanted)
         band = self._grown(old, count)
         for number in (*changed, *range(held, count)):
             progress.check()
-            self._load(band, chain, number, elements, recent=number >= count - _LATE_CHUNKS)
+            self._load(band, chain, number, elements, recent=number >= count - LATE_CHUNKS)
         self._cache.put(key, band)
         return band
 
@@ -178,7 +179,7 @@ class Variable:
         still_open = {
             number: stamp
             for number, stamp in old.open_chunks.items()
-            if number >= chunks - _LATE_CHUNKS or self._is_hole(old, number)
+            if number >= chunks - LATE_CHUNKS or self._is_hole(old, number)
         }
         return Band(values, still_open, set(old.absent), set(old.corrupt))
 
@@ -204,7 +205,8 @@ class Variable:
             self.array.fill_value if rows is None else rows
         )
         if recent or (rows is None and self._is_hole(band, number)):
-            band.open_chunks[number] = stamp
+            is_settled_damage = number in band.corrupt and not recent
+            band.open_chunks[number] = self._stamp(chain, number) if is_settled_damage else stamp
 
     def _is_hole(self, band: Band, number: int) -> bool:
         return number in band.corrupt or (self.fills_with_nan and number in band.absent)

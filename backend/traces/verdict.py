@@ -67,7 +67,7 @@ def basis(snapshot: Snapshot) -> str:
         chains, draws = format_count(len(used.chains), "chain"), format_count(used.draws, "draw")
         return f"Finished: diagnostics use {chains} of {draws}."
     if not used.chains:
-        return "Unfinished: no chain has draws after warm-up."
+        return "Unfinished: diagnostics start with the first draws after warm-up."
     return f"Unfinished: diagnostics use {used}."
 
 

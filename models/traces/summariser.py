@@ -17,7 +17,7 @@ from runglass.backend.traces.snapshot import Element, Snapshot
 from runglass.backend.traces.table import SummaryTable
 from runglass.models.jobs import Job, Jobs
 
-_SHOW_EVERY_SECONDS = 0.5
+_SHOW_EVERY_SECONDS = 1.0
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,9 @@ def reading(folder):
             times.append(best_time(lambda: found.extend(read_all(snapshot)), 1))  # noqa: B023
     np.testing.assert_array_equal([draws.values for draws in found], array[:])
     baseline = best_time(lambda: array[:], 15)
-    return faster("Reading a variable in 16-draw chunks, against zarr-python", min(times), baseline, 8)
+    return faster(
+        "Reading a variable in 16-draw chunks, against zarr-python", min(times), baseline, 8
+    )
 
 
 def read_all(snapshot):

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy
 
 from runglass.backend.progress import Progress
 from runglass.backend.traces.layout import Layout
@@ -19,6 +20,8 @@ from runglass.views.traces.summary import summary_status
 from runglass.views.traces.trace_plot import TracePlot
 from runglass.views.traces.verdict import VerdictPanel
 
+_LEAST_PLOT_HEIGHT = 170
+
 
 class Overview(LiveView):
     def __init__(self, model: TraceModel) -> None:
@@ -31,15 +34,18 @@ class Overview(LiveView):
         self.settings = ValueTree("Sampler settings")
         self.settings.setMinimumHeight(60)
         self.settings.header().setDefaultSectionSize(60)
-        above = QScrollArea(widgetResizable=True)
-        above.setFrameShape(QFrame.Shape.NoFrame)
-        above.setAccessibleName("Verdict")
-        spare = QWidget()
-        above.setWidget(column(self.verdict, self.chains, spare, grow=spare))
         heading = label("Sampler settings", "section")
         heading.setContentsMargins(12, 8, 0, 2)
         below = split((self.trace, 9), (column(heading, self.settings, grow=self.settings), 4))
-        column(split((above, 6), (below, 5), vertical=True), into=self)
+        # The verdict and the chains get all that they need, and the plot gets the rest.
+        below.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        below.setMinimumHeight(_LEAST_PLOT_HEIGHT)
+        content = column(self.verdict, self.chains, below, grow=below)
+        area = QScrollArea(widgetResizable=True)
+        area.setFrameShape(QFrame.Shape.NoFrame)
+        area.setAccessibleName("Overview")
+        area.setWidget(content)
+        column(area, into=self)
         model.summariser.changed.connect(self._judge_anew)
         model.reader.failed.connect(self._fail)
 
@@ -53,10 +59,14 @@ class Overview(LiveView):
         self.trace.show_element(replace(shown, chain=None), self.model.element)
         self._judge_anew()
 
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._judge_anew()
+
     def _judge_anew(self) -> None:
         reading, summary = self.model.reader.latest, self.model.summariser.latest
         self.verdict.basis.setText(summary_status(self.model.summariser))
-        if not (reading and summary):
+        if not (reading and summary and self.isVisible()):
             return
 
         def judge(progress: Progress) -> tuple[str, list[Finding]]:

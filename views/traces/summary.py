@@ -77,6 +77,7 @@ class SummaryView(LiveView):
             self.table.empty_text = "No element matches" if self._summary.labels else "No variables"
             self.table.set_columns(self._summary.columns)
             self._size_notes()
+            self._show_selection()
 
     def _show_selection(self) -> None:
         summary, element = self._summary, self.model.selection.element
@@ -102,7 +103,8 @@ class SummaryView(LiveView):
         """Notes stand beside the name, where they are seen, and take no room if there are none."""
         notes = set(self._summary.columns[_NOTE].values) if self._summary else ()
         longest = max(notes, key=len, default="")
-        self.table.setColumnHidden(_NOTE, not longest)
+        if self.table.isColumnHidden(_NOTE) == bool(longest):  # each call repaints the table
+            self.table.setColumnHidden(_NOTE, not longest)
         if longest:
             self.table.setColumnWidth(
                 _NOTE, self.fontMetrics().horizontalAdvance(longest[:30]) + 16

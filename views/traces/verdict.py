@@ -50,6 +50,7 @@ class VerdictPanel(QWidget):
             for place in range(_MOST_FINDINGS)
         ]
         for place, (mark, text, evidence) in enumerate(self._rows, 2):
+            mark.setMinimumHeight(evidence.sizeHint().height())  # also in rows without a link
             grid.addWidget(mark, place, 0)
             grid.addWidget(text, place, 1)
             grid.addWidget(evidence, place, 2, Qt.AlignmentFlag.AlignRight)

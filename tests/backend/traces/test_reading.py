@@ -11,7 +11,7 @@ from runglass.backend.errors import DamagedError, UnsupportedError
 from runglass.backend.files import Folder, locate
 from runglass.backend.progress import Progress
 from runglass.backend.sources import open_source
-from runglass.backend.traces import ChainWriter, Field, create_trace
+from runglass.backend.traces import ChainWriter, Field, create_trace, finish_trace
 from runglass.backend.traces.detect import open_trace_at
 from runglass.backend.traces.diagnostics import Reason, describe
 from runglass.backend.traces.events import divergences
@@ -193,6 +193,21 @@ def test_a_lost_chunk_is_named(tmp_path, name):
     (problem,) = summary_of(tmp_path)[2]
     assert problem.startswith(str(tmp_path / name))
     assert "missing" in problem
+
+
+def test_a_chain_that_lost_all_its_logp_is_named(tmp_path):
+    shutil.rmtree(small(tmp_path, chunk=8) / "sample_stats/logp/c/1")
+    (problem,) = summary_of(tmp_path)[2]
+    assert "chain 1 ends at draw 0 though it went on" in problem
+
+
+def test_finishing_does_not_make_a_follower_start_over(tmp_path):
+    stats = {"divergence_message": Field("string", event="divergence")}
+    folder = create_trace(tmp_path, variables={"x": Field()}, stats=stats, chains=1, draws=9)
+    trace = open_source(folder)
+    before = trace.refresh(Progress())
+    finish_trace(folder)
+    assert trace.refresh(Progress()) == before
 
 
 def test_a_corrupt_diverging_chunk_gives_no_count(tmp_path):
