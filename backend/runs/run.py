@@ -24,6 +24,7 @@ from runglass.backend.runs.layout import (
 )
 from runglass.backend.source import Source
 
+_QUICK_LOG_BYTES = 50_000_000
 _ARRAY_FILES = (f"{ATTENTION}/.zarray", f"{ATTENTION}/zarr.json")
 _WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, *_ARRAY_FILES)
 
@@ -103,6 +104,15 @@ class Run(Source):
             if self._layer_values is None:
                 self._layer_values = read_layer_values(self.tree, self.contents, self.problems)
             return self._layer_values
+
+    def check_lightly(self, progress: Progress) -> None:
+        """List the damage in the parts that opening leaves unread, as far as that is quick."""
+        self.layer_values()
+        if self.telemetry and (self.tree.size(TELEMETRY) or 0) <= _QUICK_LOG_BYTES:
+            # Other producers write the metadata last, so without it a line may be half written.
+            self.telemetry.update(
+                progress, growing=self.tree.on_disk and not self.contents.metadata
+            )
 
     def info(self, progress: Progress) -> dict[str, Any]:
         self.layer_values()

@@ -40,6 +40,7 @@ class RunModel(QObject):
         self._opener, self._refresher = Reader(self), Reader(self)
         self._tokenizer, self._checker = Reader(self), Reader(self)
         self._look_for_tokens = True
+        self._checked: int | None = None
         if attention := self.contents.attention:
             self._opener.request(lambda _: opening_head(attention), self._open_on)
         if run.tree.on_disk and not run.bare:
@@ -47,6 +48,11 @@ class RunModel(QObject):
             self._follower = Follower(self, run.stamps, watched, run.stamps_read)
             self._follower.changed.connect(self._refresh)
             self._follower.set_following(True)
+
+    @property
+    def generated(self) -> int:
+        """Which of the generated tokens is selected."""
+        return self.selection.generated(self.contents.prompt_length)
 
     def select(self, **changes: Any) -> None:
         self._head_was_chosen |= "layer" in changes or "head" in changes
@@ -64,6 +70,9 @@ class RunModel(QObject):
         step = max(tokens, default=-1) - self.contents.prompt_length
         self.select(tokens=tokens, cell=None, step=step if step >= 0 else self.selection.step)
 
+    def select_generated(self, index: int) -> None:
+        self.select_tokens([self.contents.prompt_length + index])
+
     def select_cell(self, queries: range, keys: range) -> None:
         self.select(tokens=tuple(queries), cell=(queries[0], queries[-1], keys[0], keys[-1]))
 
@@ -79,12 +88,13 @@ class RunModel(QObject):
 
     def finish_opening(self) -> None:
         """The work that can wait for the first picture: prompt tokens, and damage elsewhere."""
-        if not self._look_for_tokens:
-            return
-        self._look_for_tokens, run = False, self.run
-        self._checker.request(lambda _: run.layer_values(), lambda _: None)
-        if self.contents.lacks_prompt_tokens and not self._tokenizer.busy:
+        run = self.run
+        if self._checked != self.revision and not self.contents.unfinished:
+            self._checked = self.revision
+            self._checker.request(run.check_lightly, lambda _: None)
+        if self._look_for_tokens and self.contents.lacks_prompt_tokens and not self._tokenizer.busy:
             self._tokenizer.request(lambda _: run.find_prompt_tokens(), self._take_contents)
+        self._look_for_tokens = False
 
     def use_tokenizer(self, path: Path, failed: OnError) -> None:
         def work(progress: Progress) -> None:
@@ -131,5 +141,7 @@ class RunModel(QObject):
         if at_end and (steps > steps_before or not self.selection.tokens):
             self.selection = self._at_step(self.selection, steps - 1)
         self.selection = self.selection.within(self.contents)
-        self._look_for_tokens |= self.contents.prompt_length != before.prompt_length
+        self._look_for_tokens |= (
+            self.contents.lacks_prompt_tokens and not before.lacks_prompt_tokens
+        )
         self.contents_changed.emit()

@@ -76,8 +76,16 @@ class Selection:
         """
         if self.link:
             return [row for row in self.link[0] if row < length]
-        rows = {p if p < prompt_length else min(p, length) - 1 for p in self.tokens}
+        produced = prompt_length + self.step
+        # Later tokens are those for which no step is stored.
+        earlier = (p - (p >= prompt_length) for p in self.tokens if p < produced)
+        rows = {*earlier, *[length - 1] * (produced in self.tokens)}
         return sorted(row for row in rows if 0 <= row < length)
+
+    def generated(self, prompt_length: int) -> int:
+        """The selected generated token, or else the step's. It may lie past the stored steps."""
+        last = self.tokens[-1] if self.tokens and self.cell is None else -1
+        return last - prompt_length if last >= prompt_length else self.step
 
     def within(self, contents: Contents) -> "Selection":
         """The nearest selection that the run has."""

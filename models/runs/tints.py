@@ -59,7 +59,8 @@ def field_tints(contents: Contents, field: TokenField) -> Tints:
 def attention_tints(contents: Contents, picture: AttentionPicture, selection: Selection) -> Tints:
     rows = selection.rows(contents.prompt_length, len(picture.weights))
     if not rows:
-        return Tints("Select a token to see its attention")
+        unstored = "No attention is stored for this token"
+        return Tints(unstored if selection.tokens else "Select a token to see its attention")
     values = summed_rows(picture, rows)
     high = finite_range(values[1:] if selection.skip_first and len(values) > 1 else values)[1]
     scale = Scale.fitting((0, max(high, 0)), selection.curve)

@@ -10,6 +10,7 @@ from PySide6.QtCore import QPoint, QTimer
 from PySide6.QtWidgets import QMenu, QWidget
 
 from runglass.backend.columns import Column
+from runglass.backend.errors import RunglassError
 from runglass.backend.runs.folder import RunFolder
 from runglass.backend.runs.listing import RunEntry
 from runglass.backend.units import format_count
@@ -51,7 +52,14 @@ class RunFolderPage(Page):
         self.table.horizontalHeader().setStretchLastSection(True)
         self.table.sort_by(_TIME_COLUMN, descending=True)
         self._follow_selection()
-        host.jobs.start(self, f"List {source.title}", source.runs, self._show_first, quiet=True)
+        host.jobs.start(
+            self,
+            f"List {source.title}",
+            source.runs,
+            self._show_first,
+            failed=self._fail,
+            quiet=True,
+        )
 
     def commands(self) -> Mapping[str, Callable[[], object]]:
         enabled = {"compare": self._compare, "overlay": self._overlay}
@@ -93,6 +101,10 @@ class RunFolderPage(Page):
             follower = Follower(self, source.tree.stamp, [source.path], source.stamp_listed)
             follower.changed.connect(self._list_again)
             follower.set_following(True)
+
+    def _fail(self, error: RunglassError) -> None:
+        self.table.empty_text = f"The runs were not listed ({error.cause}). Reload to try again."
+        self.table.viewport().update()
 
     def _list_again(self) -> None:
         self._reader.request(self.source.runs, self._show)

@@ -40,12 +40,12 @@ class LayersView(RunView):
 
     def follow(self, before: Selection | None) -> None:
         run, contents, selection = self.model.run, self.model.contents, self.model.selection
-        name, step = selection.layer_value, selection.step
+        name, step = selection.layer_value, self.model.generated
         if before is None or name != before.layer_value:
             show_quietly(self._value, _TITLES[name])
             self.heatmap.set_color_map(selection.colors or None)
             self.heatmap.load(lambda _: _picture(run, contents, name))
-        if before is None or selection.differs(before, "layer_value", "step"):
+        if before is None or selection.differs(before, "layer_value", "step", "tokens"):
             self.profile.load(lambda _: _profile(run, contents, name, step))
         self.heatmap.mark(step, selection.layer if contents.attention else None)
         self.profile.set_cursor(selection.layer if contents.attention else None)
@@ -53,7 +53,7 @@ class LayersView(RunView):
 
     def _choose_cell(self, step: int, layer: int) -> None:
         self.model.select(layer=layer)
-        self.model.select_tokens([self.model.contents.prompt_length + step])
+        self.model.select_generated(step)
 
 
 def _values(run: Run, name: str) -> NDArray[np.float64]:

@@ -61,7 +61,7 @@ class Sparkline(Canvas):
             )
             size = max(1.0, 0.8 * width), (top - bottom) * scale
             painter.fillRect(QRectF(corner.x(), corner.y(), *size), color)
-        step = self.model.selection.step
+        step = self.model.generated
         if step < len(self._values) and self.theme is not PAPER:
             reach = max(1.0, plot.width() / len(self._values) / 2)
             mark = QRectF(self.position_of(step).x() - reach, plot.top(), 2 * reach, plot.height())
@@ -82,15 +82,16 @@ class Sparkline(Canvas):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self._bars and event.buttons() == Qt.MouseButton.LeftButton:
-            step = self._step_at(event.position().x())
-            self.model.select_tokens([self.model.contents.prompt_length + step])
+            self.model.select_generated(self._step_at(event.position().x()))
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self.mousePressEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if move := {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}.get(Qt.Key(event.key())):
-            self.model.select_step(self.model.selection.step + move)
+            self.model.select_generated(
+                min(max(self.model.generated + move, 0), len(self._values) - 1)
+            )
         else:
             event.ignore()
 
@@ -109,11 +110,11 @@ class Sparkline(Canvas):
         self.viewport().update()
 
     def _follow(self, before: Selection) -> None:
-        if self.model.selection.step != before.step:
+        if self.model.selection.differs(before, "step", "tokens"):
             self.viewport().update()
 
     def _paint_words(self, painter: QPainter, plot: QRect) -> None:
-        line, step = painter.fontMetrics().height(), self.model.selection.step
+        line, step = painter.fontMetrics().height(), self.model.generated
         painter.setPen(self.theme.color("muted"))
         side = QRect(0, plot.top() - line // 3, plot.left() - 4, plot.height() + 2 * line // 3)
         for value, end in zip(self._range, (_Align.AlignBottom, _Align.AlignTop), strict=True):

@@ -27,7 +27,7 @@ class RunTelemetry(RunView):
         self._host, self._inspector = page.host, page.inspector
         self._reader = Reader(self)
         #: The step whose token the log has been moved to, or was clicked at.
-        self._step_shown: int | None = model.selection.step if saved else None
+        self._step_shown: int | None = model.generated if saved else None
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
         self.log = self._build()
@@ -67,14 +67,14 @@ class RunTelemetry(RunView):
                 self._show_token()
 
     def _show_token(self) -> None:
-        if self.model.selection.step != self._step_shown:
-            self._step_shown = self.model.selection.step
+        if self.model.generated != self._step_shown:
+            self._step_shown = self.model.generated
             self.log.show_item(self._step_shown)
 
     def _choose_step(self, step: int) -> None:
         if step < len(self.model.contents.generated):
             self._step_shown = step
-            self.model.select_tokens([self.model.contents.prompt_length + step])
+            self.model.select_generated(step)
 
     def _choose_record(self, number: int, record: Any) -> None:
         """Events may be missing, or ahead of the tokens. Then only their own word places them."""

@@ -223,7 +223,8 @@ class TokenText(Canvas):
 def _tints(theme: Theme) -> list[QColor]:
     """From none to full, which is never so strong that the text on it is hard to read."""
     ends = QColor(theme.window), QColor("#b4620a" if theme.is_dark else "#f5a523")
-    shades = np.linspace(*([c.red(), c.green(), c.blue()] for c in ends), num=48)
+    none, full = ([color.red(), color.green(), color.blue()] for color in ends)
+    shades = np.linspace(none, full, 48)
     return [QColor(*shade) for shade in shades.round().astype(int).tolist()]
 
 

@@ -33,7 +33,7 @@ class TextView(RunView):
         self.steps = StepStrip(model, lambda: self._reader.busy)
         body = split((self.panel, 1), (self.table, 1), vertical=True)
         column(body, self.steps, grow=body, into=self)
-        self.table.chosen.connect(self._choose_step)
+        self.table.chosen.connect(model.select_generated)
 
     def follow(self, before: Selection | None) -> None:
         contents, selection = self.model.contents, self.model.selection
@@ -46,11 +46,8 @@ class TextView(RunView):
                 self.panel.show_picture,
                 lambda _: self.panel.show_picture(None),
             )
-        self.table.select_item(selection.step)
+        self.table.select_item(self.model.generated)
         self.model.finish_opening()
-
-    def _choose_step(self, step: int) -> None:
-        self.model.select_tokens([self.model.contents.prompt_length + step])
 
 
 def _columns(contents: Contents) -> list[Column]:

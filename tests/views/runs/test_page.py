@@ -112,6 +112,16 @@ def test_every_view_of_a_run_with_one_part_opens(window, tmp_path, kept):
     assert len(problems(window)) == 4
 
 
+def test_damage_in_views_that_were_not_opened_is_listed(window, tmp_path):
+    folder = make_run(tmp_path)
+    for name in ("layer_metadata.json", "telemetry.jsonl"):
+        (folder / name).write_bytes((folder / name).read_bytes()[:-9])
+    drop(window, folder)
+    listed = "\n".join(problems(window))
+    assert "layer_metadata.json: JSON is cut off" in listed
+    assert "telemetry.jsonl: line 4" in listed
+
+
 def test_a_run_that_vanishes_says_so(window, tmp_path):
     folder = make_run(tmp_path)
     page = drop(window, folder)
@@ -198,7 +208,7 @@ def test_neither_the_sample_nor_a_zip_of_several_runs_is_deleted(window, page, t
     assert "run.delete" not in drop(window, f"{bundle}/second").commands()
 
 
-def test_render_draws_the_chosen_head_and_refuses_what_it_cannot(qtbot, tmp_path):
+def test_render_draws_the_chosen_head_and_refuses_what_it_cannot(window, tmp_path):
     folder = make_run(tmp_path / "base")
     corrupt_head(folder, 0, 1, 1)
 

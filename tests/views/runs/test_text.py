@@ -67,6 +67,15 @@ def test_the_table_of_tokens_follows_and_moves_the_selection(page):
     assert page.model.selection.tokens == (29,)
 
 
+def test_a_token_without_a_stored_step_borrows_no_attention(window, tmp_path):
+    page = drop(window, make_run(tmp_path, texts=list("abcde"), prompt_texts=list("wxyz")))
+    view = page.show_view("Attention")
+    click(view.text.text, view.text.text.position_of(8))
+    assert view.text.text.tints.title == "No attention is stored for this token"
+    assert view.heatmap.marked == (None, None)
+    assert show_view(page, "Layers").profile.drawing.series[1].y.tolist() == [40, 41]
+
+
 def test_tokens_show_as_typed(window, tmp_path):
     folder = make_run(
         tmp_path, texts=["<b>", "\n", "&amp;"], prompt_texts=["<s>", " a", "  ", "\t"]
