@@ -1,5 +1,6 @@
 """A trace's tables, as the window shows and exports them."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -64,6 +65,20 @@ def summary_columns(table: SummaryTable, labels: Sequence[str]) -> list[Column]:
         *figures,
         *map(Column, UNSHOWN, unshown),
     ]
+
+
+def widest_texts(columns: Sequence[Column]) -> list[str]:
+    """For each of the summary's shown columns, about the longest text that it has."""
+    widest = []
+    for column in columns[: -len(UNSHOWN)]:
+        if column.is_text:
+            widest.append(max(column.values, key=len, default=""))
+        else:
+            values = np.asarray(column.values)
+            ends = (extreme.reduce(values, initial=0) for extreme in (np.fmin, np.fmax))
+            texts = (column.format(value) for value in (-0.01234, *ends))
+            widest.append(re.sub(r"\d", "0", max(texts, key=len)))
+    return widest
 
 
 def chain_columns(snapshot: Snapshot, health: Sequence[ChainHealth]) -> list[Column]:

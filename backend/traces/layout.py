@@ -44,7 +44,7 @@ class Layout:
 
     def setting(self, name: str) -> int | None:
         value = self.settings.get(name)
-        return value if type(value) is int and value >= 0 else None
+        return value if type(value) is int and 0 <= value <= limits.TRACE_DRAWS else None
 
 
 def read_layout(tree: Tree, cache: ByteCache[Hashable, Band], problems: Problems) -> Layout:

@@ -80,38 +80,37 @@ class LengthCounter:
 
     def _note_gap(self, logp: Variable, chain: int, number: int, stamp: str) -> None:
         """A chain ends at its first NaN. Draws behind that mean that something was lost."""
-        key, tree = logp.key(chain, number), logp.array.node.tree
-        went_on = key != logp.key(chain, number + 1) and logp.is_stored(chain, number + 1)
-        if went_on or any(self._is_far_ahead(v, chain) for v in self._stand_ins[:1]):
-            if tree.stamp(key) != stamp:
-                return  # the sampler has just gone on
+        length, key, tree = self._lengths[chain], logp.key(chain, number), logp.array.node.tree
+        places = [(logp, number), (logp, number + 1)]
+        places += [(v, length // v.array.chunks[1] + LATE_CHUNKS) for v in self._stand_ins[:1]]
+        went_on = any(self._reach(variable, chain, n) > length for variable, n in places)
+        # If the file has changed meanwhile, it is only that the sampler is running.
+        if went_on and tree.stamp(key) == stamp:
             self._gaps[chain] = tree.label(key)
             fault = "holds NaN" if stamp else "is missing"
-            cause = (
-                f"{fault}, so chain {chain} ends at draw {self._lengths[chain]} though it went on"
-            )
+            cause = f"{fault}, so chain {chain} ends at draw {length} though it went on"
             self._problems.add(self._gaps[chain], cause)
-
-    def _is_far_ahead(self, variable: Variable, chain: int) -> bool:
-        number = self._lengths[chain] // variable.array.chunks[1] + LATE_CHUNKS
-        return not variable.array.metadata.shards and variable.is_stored(chain, number)
 
     def _ask_stand_ins(self, chain: int, stop: int, progress: Progress) -> int:
         """A variable may be NaN in a real draw, so the one that gets furthest counts."""
         length = self._lengths[chain]
         for variable in self._stand_ins:
-            step = variable.array.chunks[1]
             while length < stop:
                 progress.check()
-                number = length // step
-                reached = number * step + self._real_rows(variable, chain, number)
-                if reached <= length:
+                reach = self._reach(variable, chain, length // variable.array.chunks[1])
+                if reach <= length:
                     break
-                length = min(stop, reached)
+                length = min(stop, reach)
         return length
 
-    def _real_rows(self, variable: Variable, chain: int, number: int) -> int:
-        with self._problems.recording():
+    def _reach(self, variable: Variable, chain: int, number: int) -> int:
+        """How many draws the chain has at least, going by this one chunk."""
+        start = number * variable.array.chunks[1]
+        if start >= variable.planned:
+            return 0
+        try:
             rows = variable.rows(chain, number, variable.band_of(0))
-            return 0 if rows is None else written_rows(rows)
-        return variable.array.chunks[1] if variable.is_stored(chain, number + 1) else 0
+        except DamagedError:  # it is listed when the variable itself is read
+            return start + variable.array.chunks[1] if variable.is_stored(chain, number + 1) else 0
+        written = 0 if rows is None else written_rows(rows)
+        return start + written if written else 0

@@ -30,7 +30,10 @@ def format_figure(column: str, value: float) -> str:
         return f"{value:.3f}"
     if column.startswith("ess"):
         return f"{value:,.0f}"
-    return format_number(float(value), 2 if column.startswith("mcse") else 4)
+    if 0 < abs(value) < 0.001:
+        return f"{value:.1e}"
+    digits = 2 if column.startswith("mcse") else 3 if abs(value) < 0.01 else 4
+    return format_number(float(value), digits)
 
 
 class SummaryTable:

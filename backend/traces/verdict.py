@@ -109,7 +109,7 @@ def _bad_values(table: SummaryTable) -> list[Finding]:
         if (rows := np.flatnonzero(table.reasons == reason)).size:
             first = int(rows[0])
             text = (
-                f"{fault} leave {_share(rows.size, table)} unchecked, first {table.label(first)}."
+                f"{fault} leave {_share(rows.size, table)} unchecked, such as {table.label(first)}."
             )
             found.append(Finding("values", Outcome.FAILED, text, table.element(first)))
     return found

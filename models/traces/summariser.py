@@ -11,7 +11,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from runglass.backend.columns import Column
 from runglass.backend.errors import RunglassError
 from runglass.backend.progress import Progress
-from runglass.backend.traces.columns import summary_columns
+from runglass.backend.traces.columns import summary_columns, widest_texts
 from runglass.backend.traces.diagnostics import DEFAULT_HDI
 from runglass.backend.traces.snapshot import Element, Snapshot
 from runglass.backend.traces.table import SummaryTable
@@ -26,6 +26,8 @@ class Summary:
     table: SummaryTable
     labels: Sequence[str]
     columns: Sequence[Column]
+    #: What each shown column needs room for.
+    widest: Sequence[str]
     #: The share of the rows that are up to date.
     done: float
     #: The worst elements, each of another variable.
@@ -103,7 +105,7 @@ def _fill(
 ) -> Iterator[Summary]:
     def so_far(done: float) -> Summary:
         columns = summary_columns(table, labels)
-        return Summary(snapshot, table, labels, columns, done, _worst(table))
+        return Summary(snapshot, table, labels, columns, widest_texts(columns), done, _worst(table))
 
     if before and before.table.layout is snapshot.layout:
         table, labels = before.table, before.labels

@@ -62,7 +62,7 @@ def autocorrelation(shown: Shown, element: Element, progress: Progress) -> Drawi
         if chain not in stuck
     ]
     note = notes(_basis(shown, used), f"{name_chains(stuck)} never moved" if stuck else "")
-    x_title = f"lag, in draws of {shown.snapshot.label(element)}"
+    x_title = f"lag of {shown.snapshot.label(element)}, in draws"
     return Drawing(series, x_title, "correlation", "Autocorrelation", note, [Rule(y=0)])
 
 

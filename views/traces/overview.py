@@ -39,6 +39,7 @@ class Overview(LiveView):
         below = split((self.trace, 9), (column(heading, self.settings, grow=self.settings), 4))
         # The verdict and the chains get all that they need, and the plot gets the rest.
         below.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        below.setContentsMargins(0, 8, 0, 0)
         below.setMinimumHeight(_LEAST_PLOT_HEIGHT)
         content = column(self.verdict, self.chains, below, grow=below)
         area = QScrollArea(widgetResizable=True)

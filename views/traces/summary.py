@@ -1,5 +1,6 @@
 """The Summary view: the figures of every element, worst first."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from PySide6.QtCore import Signal
@@ -20,7 +21,7 @@ from runglass.views.traces.trace_plot import TracePlot
 
 #: The element, its note and its figures.
 _SHOWN = len(COLUMNS) + 2
-_NOTE, _R_HAT = 1, 2
+_MOST_CHARACTERS = 40
 
 
 class SummaryView(LiveView):
@@ -31,6 +32,7 @@ class SummaryView(LiveView):
         super().__init__(model)
         summariser = model.summariser
         self._summary: Summary | None = None
+        self._fitted: Sequence[str] = ()
         self.table = Table("Summary", "Reading the trace…")
         self.filter = search_box("Filter elements", self.table.set_filter)
         self._hdi = spin("HDI, in percent", 1, 99, lambda share: summariser.set_hdi(share / 100))
@@ -51,7 +53,8 @@ class SummaryView(LiveView):
         column(bar, status, body, grow=body, into=self)
         self.table.chosen.connect(self._choose)
         self.table.opened.connect(self.opened)
-        self.table.rows.modelReset.connect(self._size_columns)
+        self.table.rows.modelReset.connect(self._fit_columns)
+        self.table.rows.layoutChanged.connect(self._refit_columns)
         summariser.changed.connect(self._show_summary)
         self.sort_worst_first()
 
@@ -76,8 +79,6 @@ class SummaryView(LiveView):
             self._summary = summariser.latest
             self.table.empty_text = "No element matches" if self._summary.labels else "No variables"
             self.table.set_columns(self._summary.columns)
-            self._size_notes()
-            self._show_selection()
 
     def _show_selection(self) -> None:
         summary, element = self._summary, self.model.selection.element
@@ -88,27 +89,24 @@ class SummaryView(LiveView):
         if self._summary and item < len(self._summary.table):
             self.model.select(element=self._summary.table.element(item))
 
-    def _size_columns(self) -> None:
-        """With room for figures that have yet to come."""
-        columns, advance = self.table.rows.columns, self.fontMetrics().horizontalAdvance
-        for place, each in enumerate(columns):
-            self.table.setColumnHidden(place, place >= _SHOWN)
-            if _R_HAT <= place < _SHOWN:
-                widest = "0.000" if place == _R_HAT else "-0.00000"
-                self.table.setColumnWidth(place, max(advance(each.title), advance(widest)) + 14)
-        self._size_notes()
+    def _refit_columns(self) -> None:
+        """Only for new texts, so that sorting leaves the widths that the user set."""
+        if self._summary and self._summary.widest != self._fitted:
+            self._fit_columns()
         self._show_selection()
 
-    def _size_notes(self) -> None:
-        """Notes stand beside the name, where they are seen, and take no room if there are none."""
-        notes = set(self._summary.columns[_NOTE].values) if self._summary else ()
-        longest = max(notes, key=len, default="")
-        if self.table.isColumnHidden(_NOTE) == bool(longest):  # each call repaints the table
-            self.table.setColumnHidden(_NOTE, not longest)
-        if longest:
-            self.table.setColumnWidth(
-                _NOTE, self.fontMetrics().horizontalAdvance(longest[:30]) + 16
-            )
+    def _fit_columns(self) -> None:
+        """Qt's way looks at the first rows only, whose figures may be yet to come."""
+        widest = self._fitted = self._summary.widest if self._summary else ()
+        advance = self.fontMetrics().horizontalAdvance
+        for place, each in enumerate(self.table.rows.columns):
+            text = widest[place][:_MOST_CHARACTERS] if place < len(widest) else ""
+            # A column with nothing to show, as that of the notes often is, takes no room.
+            if self.table.isColumnHidden(place) == bool(text):
+                self.table.setColumnHidden(place, not text)
+            if text:
+                self.table.setColumnWidth(place, max(advance(each.title), advance(text)) + 14)
+        self._show_selection()
 
 
 def summary_status(summariser: Summariser) -> str:

@@ -201,6 +201,28 @@ def test_a_chain_that_lost_all_its_logp_is_named(tmp_path):
     assert "chain 1 ends at draw 0 though it went on" in problem
 
 
+def test_draws_behind_a_nan_in_logp_are_named(tmp_path):
+    logp = np.ones((2, 40))
+    logp[1, 35] = np.nan
+    snapshot, _, (problem,) = summary_of(small(tmp_path, stats={"logp": logp}))
+    assert snapshot.sampling.lengths == (40, 35)
+    assert "holds NaN" in problem
+
+
+def test_chains_that_share_their_chunks_keep_their_own_lengths(tmp_path):
+    values = normal(3, 64)
+    values[1, 10:] = values[2] = np.nan
+    for name in ("posterior/a", "sample_stats/logp"):
+        options = {"chunks": (3, 8), "fill_value": np.nan, "dimension_names": ["chain", "draw"]}
+        zarr.create_array(tmp_path / name, data=values, **options)
+    snapshot, _, problems = summary_of(tmp_path)
+    assert (snapshot.sampling.lengths, problems) == ((64, 10, 0), [])
+
+
+def test_an_absurd_warm_up_setting_is_ignored(tmp_path):
+    assert summary_of(small(tmp_path, settings={"num_tune": 10**19}))[0].warmup_planned == 0
+
+
 def test_finishing_does_not_make_a_follower_start_over(tmp_path):
     stats = {"divergence_message": Field("string", event="divergence")}
     folder = create_trace(tmp_path, variables={"x": Field()}, stats=stats, chains=1, draws=9)
