@@ -1,5 +1,6 @@
 """Guessing from a sample of records which field is the time, and which names the event."""
 
+import functools
 import math
 import re
 from collections import defaultdict
@@ -129,6 +130,7 @@ class Sample:
         return len(numbers) > 1 and numbers[0] < numbers[-1] and rising >= 0.9 * (len(numbers) - 1)
 
 
+@functools.lru_cache(maxsize=2048)
 def is_counter(name: str) -> bool:
     """Such a field's plot is a ramp or noise, and is better shown after the others."""
     return bool(_named([name], [*_STEP_WORDS, "id", "index", "idx", "position"], last_word=True))

@@ -26,7 +26,7 @@ ABSENT = -1.2345678987654321e308
 
 _MOST_KEYS = 1024
 _DEEPEST = 8
-_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')  # msgspec takes no such key
+_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')  # msgspec cannot name such a key
 
 
 class _AnyList(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -84,8 +84,8 @@ class ColumnReader:
     def __init__(self) -> None:
         self._root = _Shape()
         self._keys = 0
-        #: Whether a key that may hold numbers was past a limit.
-        self.skips_numbers = False
+        #: Whether any key was past a limit.
+        self.skips_keys = False
         self._retype()
 
     def read(self, block: Block) -> dict[str, Column]:
@@ -128,7 +128,8 @@ class ColumnReader:
         except REFUSALS:
             raise block.changed() from None
         try:
-            return msgspec.convert(value, self._type)  # msgspec takes NaN only this way
+            # Only this way does msgspec take NaN, and keys with escapes.
+            return msgspec.convert(_with_aliases(value) if b"\\" in line else value, self._type)
         except REFUSALS:
             unknown.append(value)
             return ABSENT
@@ -140,10 +141,9 @@ class ColumnReader:
         shape.types.add(kind)
         for key, item in value.items() if kind is dict else ():
             if key not in shape.keys:
-                if self._keys >= _MOST_KEYS or depth >= _DEEPEST or _NEEDS_ESCAPE.search(key):
+                if self._keys >= _MOST_KEYS or depth >= _DEEPEST:
                     learned |= not shape.ignores_keys
-                    shape.ignores_keys = True
-                    self.skips_numbers |= isinstance(item, int | float | dict)
+                    shape.ignores_keys = self.skips_keys = True
                     continue
                 self._keys += 1
                 shape.keys[key] = _Shape()
@@ -155,6 +155,16 @@ class ColumnReader:
         self._decoder = msgspec.json.Decoder(self._type)
 
 
+def _alias(key: str) -> str:
+    return f"\x7f{key.encode('utf-8', 'surrogatepass').hex()}" if _NEEDS_ESCAPE.search(key) else key
+
+
+def _with_aliases(value: Any) -> Any:
+    if type(value) is not dict:
+        return value
+    return {_alias(key): _with_aliases(item) for key, item in value.items()}
+
+
 def _type_of(shape: _Shape) -> Any:
     types: list[Any] = [kind for kind in shape.types if kind not in (list, dict)]
     if dict in shape.types:
@@ -162,7 +172,7 @@ def _type_of(shape: _Shape) -> Any:
         shape.struct = msgspec.defstruct(
             "Row",
             [(f"k{i}", _type_of(child), ABSENT) for i, child in enumerate(shape.keys.values())],
-            rename={f"k{i}": key for i, key in enumerate(shape.keys)},
+            rename={f"k{i}": _alias(key) for i, key in enumerate(shape.keys)},
             forbid_unknown_fields=not shape.ignores_keys,
             gc=False,
         )

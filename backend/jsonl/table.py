@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,10 +24,13 @@ class RecordColumns:
         self._lock = threading.Lock()
 
     def sample(self, records: Records, progress: Progress) -> None:
-        """Look at the first records, so that the columns are there before the rows."""
-        for block in itertools.islice(records.blocks(0, _SAMPLE_RECORDS, progress), _SAMPLE_BLOCKS):
-            for value in block.values():
-                self._learn(flatten(value, MOST_COLUMNS))
+        """Look at the first records, and put the fields that few of them have last."""
+        blocks = itertools.islice(records.blocks(0, _SAMPLE_RECORDS, progress), _SAMPLE_BLOCKS)
+        sample = [flatten(value, MOST_COLUMNS) for block in blocks for value in block.values()]
+        counts = Counter(name for fields in sample for name in fields)
+        numeric = {name for fields in sample for name, value in fields.items() if is_number(value)}
+        names = sorted(counts, key=lambda name: 4 * counts[name] < len(sample))
+        self.add((name, name in numeric) for name in names)
 
     def rows(self, blocks: Iterable[Block]) -> Iterator[tuple[int, list[str]]]:
         """Each record's number and cells."""

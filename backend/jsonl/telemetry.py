@@ -136,7 +136,8 @@ class TelemetryReader:
         self._columns = ColumnReader()
         self._lane_names = _LaneNames()
         self._lanes: dict[int, SeriesBuilder] = defaultdict(SeriesBuilder)
-        self._fields: dict[str, SeriesBuilder] = {}
+        self._fields: dict[str, SeriesBuilder] = defaultdict(SeriesBuilder)
+        self._recurring: set[str] = set()
         self._left_out: set[str] = set()
         self._seen: tuple[tuple[str, bool], ...] = ()
         self._read = 0
@@ -148,17 +149,26 @@ class TelemetryReader:
         self._add_events(columns.get(self._event_field) if self._event_field else None, x, numbers)
         for name, column in columns.items():
             is_numeric = column.has_numbers or name in self._numeric
-            if not is_numeric or (name and name in (self._clock.field, self._event_field)):
-                continue
-            if name in self._fields or len(self._fields) < MOST_FIELDS:
-                y, present = column.numbers()
-                if name not in self._fields:
-                    self._fields[name] = SeriesBuilder()
-                self._fields[name].add(*((x, y) if present.all() else (x[present], y[present])))
-            else:
-                self._left_out.add(name)
+            if is_numeric and not (name and name in (self._clock.field, self._event_field)):
+                self._add_points(name, column, x)
         self._seen = tuple((name, column.has_numbers) for name, column in columns.items())
         self._read += block.length
+
+    def _add_points(self, name: str, column: Column, x: Floats) -> None:
+        """A field with one point, such as a setting, does not count towards the limit."""
+        if name in self._left_out:
+            return
+        y, present = column.numbers()
+        if not present.all():
+            x, y = x[present], y[present]
+        if len(x) > 1 or (len(x) and name in self._fields):
+            if name not in self._recurring and len(self._recurring) >= MOST_FIELDS:
+                self._left_out.add(name)
+                self._fields.pop(name, None)
+                return
+            self._recurring.add(name)
+        if len(x):
+            self._fields[name].add(x, y)
 
     def _times(self, column: Column | None, numbers: Floats) -> Floats:
         if not self._clock.field:
@@ -177,21 +187,36 @@ class TelemetryReader:
 
     def _publish(self) -> None:
         names = self._lane_names.names
-        lanes = {names[lane]: self._lanes[lane].series() for lane in sorted(self._lanes)}
-        fields = {
-            name: self._fields[name].series() for name in sorted(self._fields, key=is_counter)
-        }
+        lanes = _series_of({names[lane]: self._lanes[lane] for lane in sorted(self._lanes)})
+        fields = _series_of(self._fields)
         self.telemetry = Telemetry(
             self._clock,
             self._event_field,
-            {name: series for name, series in lanes.items() if len(series)},
-            {name: series for name, series in fields.items() if len(series)},
+            lanes,
+            {
+                name: fields[name]
+                for name in plot_order({n: reach_of(s) for n, s in fields.items()})
+            },
             self._read,
-            len(self._left_out) + self._columns.skips_numbers,
+            len(self._left_out) + self._columns.skips_keys,
             *self._choices,
             self._seen,
             self._generation,
         )
+
+
+def plot_order(reaches: Mapping[str, float]) -> list[str]:
+    """By the x that each field spans: counters come late, and those of one moment last."""
+    moment = max(reaches.values(), default=0) / 50
+    return sorted(reaches, key=lambda name: (reaches[name] <= moment, is_counter(name)))
+
+
+def reach_of(series: Series) -> float:
+    return float(series.x[-1]) - float(series.x[0])
+
+
+def _series_of(builders: Mapping[str, SeriesBuilder]) -> dict[str, Series]:
+    return {name: series for name, builder in builders.items() if (series := builder.series())}
 
 
 class _LaneNames(dict[Any, int]):

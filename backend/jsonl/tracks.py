@@ -7,8 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from runglass.backend.jsonl.axes import is_counter
-from runglass.backend.jsonl.telemetry import Telemetry
+from runglass.backend.jsonl.telemetry import Telemetry, plot_order, reach_of
 from runglass.backend.series.pyramid import Floats
 from runglass.backend.series.series import Series
 from runglass.backend.series.tracks import Line, Track, Tracks
@@ -46,22 +45,27 @@ class Items:
             return self.seconds if self.are_timed else np.arange(float(len(self.seconds)))
         return self.seconds if telemetry.clock.is_date else np.full_like(self.seconds, np.nan)
 
+    def tracks(self, telemetry: Telemetry) -> list[Track]:
+        """For the fields that the log itself lacks."""
+        places = self.places(telemetry)
+        return [
+            Track(name, [Line(Series.of(places, values))])
+            for name, values in self.fields.items()
+            if name not in telemetry.fields and np.isfinite(places + values).any()
+        ]
+
     @property
     def are_timed(self) -> bool:
         return bool(np.isfinite(self.seconds).all())
 
 
 def tracks_of(telemetry: Telemetry, items: Items | None = None) -> Tracks:
-    """Of the fields of `items`, those come first that the log itself lacks."""
     origin, lanes = telemetry.origin, telemetry.lanes if telemetry.event_field else {}
     tracks = [
         Track(name, [Line(series, color=place, origin=origin)], is_lane=True)
         for place, (name, series) in enumerate(lanes.items())
     ]
-    for name, values in items.fields.items() if items else ():
-        if items and name not in telemetry.fields and np.isfinite(values).any():
-            series = Series.of(items.places(telemetry), values)
-            tracks += [Track(name, [Line(series)])] if len(series) else []
+    tracks += items.tracks(telemetry) if items else []
     tracks += [Track(n, [Line(series, origin=origin)]) for n, series in telemetry.fields.items()]
     if items and not telemetry.lanes:
         title = "time since the start" if items.are_timed else items.noun
@@ -75,22 +79,19 @@ def tracks_of(telemetry: Telemetry, items: Items | None = None) -> Tracks:
     )
 
 
-def origin_in_overlay(telemetry: Telemetry, alignment: Alignment) -> float:
-    return (telemetry.start or 0.0) if alignment is Alignment.START else 0.0
-
-
 def overlaid(logs: Mapping[str, Telemetry], alignment: Alignment) -> Tracks:
     """A track for each name that any log has, with a line for each log that has it."""
     lanes: dict[str, list[Line]] = {}
     plots: dict[str, list[Line]] = {}
     for color, (log, telemetry) in enumerate(logs.items()):
-        origin = origin_in_overlay(telemetry, alignment)
+        origin = (telemetry.start or 0.0) if alignment is Alignment.START else 0.0
         for name, series in telemetry.lanes.items() if telemetry.event_field else ():
             lanes.setdefault(name, []).append(Line(series, log, color, origin))
         for name, series in telemetry.fields.items():
             plots.setdefault(name, []).append(Line(series, log, color, origin))
     tracks = [Track(name, lines, is_lane=True) for name, lines in lanes.items()]
-    tracks += [Track(name, plots[name]) for name in sorted(plots, key=is_counter)]
+    reaches = {name: max(reach_of(line.series) for line in lines) for name, lines in plots.items()}
+    tracks += [Track(name, plots[name]) for name in plot_order(reaches)]
     axes = {
         "time" if each.clock.is_date else each.clock.field or RECORD_NUMBER
         for each in logs.values()

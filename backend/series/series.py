@@ -61,12 +61,12 @@ class Series:
         """A node for each of `columns` equal parts of the range that holds points.
 
         The nearest point on either side comes too, so that lines can leave the picture. The cost
-        follows `columns`, not the points. A value is at most one column before its own.
+        follows `columns`, not the points. A value is at most half a column before its own.
         """
         inside = self.between(start, stop)
         low, high = max(0, inside.start - 1), min(len(self), inside.stop + 1)
         width = (stop - start) / columns or 1.0
-        nodes = self._narrow_nodes(low, high, inside, width, columns)
+        nodes = self._narrow_nodes(low, high, inside, width / 2, columns)
         with np.errstate(over="ignore", invalid="ignore"):
             groups = np.clip((nodes.first_x - start) / width + 1, 0, columns).astype(np.intp)
         groups[nodes.first_x < start] = -1
@@ -76,10 +76,10 @@ class Series:
     def _narrow_nodes(self, low: int, high: int, inside: slice, width: float, most: int) -> Nodes:
         """Cover the points from `low` to `high` with nodes no wider than `width`.
 
-        Wider nodes are opened, level by level. There are few, since each takes up a column.
+        Wider nodes are opened, level by level. There are few, since each takes up half a column.
         """
         level = -1
-        while level + 1 < len(self._levels) and (high - low) // node_size(level + 1) > most // 2:
+        while level + 1 < len(self._levels) and (high - low) // node_size(level + 1) > 2 * most:
             level += 1
         if level < 0:
             return leaves(self.x[low:high], self.y[low:high])

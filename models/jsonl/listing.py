@@ -85,9 +85,7 @@ class Listing(QObject):
         if columns.found:
             self._show()
         else:
-            self._sampler.request(
-                functools.partial(columns.sample, records), lambda _: self._show()
-            )
+            self._sampler.request(functools.partial(columns.sample, records), self._take_sample)
 
     def _show(self, *, anew: bool = False) -> None:
         source, records = self._source, self._feed.records
@@ -107,10 +105,16 @@ class Listing(QObject):
             self._rows.grow(total)
         self.changed.emit(anew)
 
+    def _take_sample(self, _: None) -> None:
+        self._take_columns()
+        self._show()
+
     def _take_columns(self) -> None:
         """The timeline's pass sees every record, and so finds the fields that come late."""
-        if self._feed.telemetry.generation == self._feed.records.generation:
-            self._source.columns.add(self._feed.telemetry.columns)
+        telemetry, columns = self._feed.telemetry, self._source.columns
+        is_sampled = bool(columns.found) and not self._sampler.busy
+        if is_sampled and telemetry.generation == self._feed.records.generation:
+            columns.add(telemetry.columns)
             self._add_columns()
 
     def _add_columns(self) -> None:

@@ -56,14 +56,14 @@ class Painting:
         painter.setPen(self._grid)
         for row in rows:
             painter.drawLines([QLineF(x, row.area.top(), x, row.area.bottom()) for x, _ in ticks])
-        # Behind the data, since what people point at is often a spike one pixel wide.
-        for x, color in ((self._scene.pointer, "faint"), (self._scene.cursor, "accent")):
-            if x is not None and area.left() <= (pixel := self._pixel(x)) <= area.right():
-                painter.setPen(QPen(self._theme.color(color), 1, Qt.PenStyle.DashLine))
-                painter.drawLine(QLineF(pixel, area.top(), pixel, area.bottom()))
         for row in rows:
             painter.setPen(self._grid)
             (self._paint_lane if row.track.is_lane else self._paint_plot)(row)
+        # Dotted, since what people point at is often a spike one pixel wide.
+        for x, color in ((self._scene.pointer, "faint"), (self._scene.cursor, "text")):
+            if x is not None and area.left() <= (pixel := self._pixel(x)) <= area.right():
+                painter.setPen(QPen(self._theme.color(color), 1, Qt.PenStyle.DotLine))
+                painter.drawLine(QLineF(pixel, area.top(), pixel, area.bottom()))
         painter.restore()
 
     def _pixel(self, x: float) -> float:

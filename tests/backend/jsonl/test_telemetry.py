@@ -81,7 +81,7 @@ def test_a_real_runs_telemetry():
     found = read(DATA / "gpt2_baseline.zip" / "telemetry.jsonl")
     lanes = {name: lane.y.tolist() for name, lane in found.lanes.items()}
     assert lanes == {"run.start": [0], "token.emit": [1, 2, 3, 4, 5, 6], "run.end": [7]}
-    assert list(found.fields) == ["logprob", "entropy", "latency_ms", "tokens", "step"]
+    assert list(found.fields) == ["logprob", "entropy", "latency_ms", "step", "tokens"]
     assert points(found.fields["entropy"])[0] == (1798172971.217577, 1.1786179542541504)
 
 
@@ -133,11 +133,18 @@ def test_the_guess_improves_as_a_young_file_grows(tmp_path):
 
 
 def test_endless_keys_and_events_are_bounded(tmp_path):
-    records = [{"event": f"e{n}", f"key{n}": n} for n in range(3000)]
+    records = [{"event": f"e{n}", f"key{n // 2}": n} for n in range(3000)]
     found = read(write(tmp_path / "a.jsonl", records))
     assert (len(found.fields), len(found.lanes)) == (MOST_FIELDS, MOST_LANES + 1)
     assert found.fields_left_out > 0
     assert found.untimed == 0
+
+
+def test_settings_in_the_first_record_neither_crowd_out_nor_precede_the_rest(tmp_path):
+    settings = {"timestamp": START, "config": {f"option{n}": n for n in range(300)}}
+    found = read(write(tmp_path / "a.jsonl", [settings, *telemetry(50)]))
+    assert list(found.fields)[:3] == ["entropy", "step", "config.option0"]
+    assert found.fields_left_out == 0
 
 
 def test_of_records_at_one_time_the_one_with_the_field_is_found(tmp_path):
@@ -179,6 +186,11 @@ values = st.recursive(
 @given(st.lists(values, max_size=8))
 def test_columns_hold_what_the_records_hold(tmp_path, records):
     (tmp_path / "a.jsonl").unlink(missing_ok=True)
+    assert_holds_every_number(write(tmp_path / "a.jsonl", records))
+
+
+def test_a_key_with_escapes_is_read_and_hides_no_later_key(tmp_path):
+    records = [{'q"': None}, {"a": 0, "C:\\x\n": {"\ud800": 1}}]
     assert_holds_every_number(write(tmp_path / "a.jsonl", records))
 
 

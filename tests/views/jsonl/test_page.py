@@ -175,9 +175,9 @@ def test_odd_records_late_columns_and_invalid_lines(window, tmp_path):
         tmp_path / "a.jsonl.gz", gzip.compress(lines + text_of([{"a": 1}] * 900 + [{"late": 1}]))
     )
     page = drop(window, path)
-    assert set(headers(page)) == {"a.b", "$", "long", "a", "late"}
+    assert headers(page) == ["a", "a.b", "$", "long", "late"]
     rows = cells(named(page, "Records"))
-    assert [rows[0][0], rows[1][1], rows[2][2]] == ["<s>", "[1]", "x" * 200 + "…"]
+    assert [rows[0][1], rows[1][2], rows[2][3]] == ["<s>", "[1]", "x" * 200 + "…"]
     assert [line.partition(": ")[2][:24] for line in problems(window)] == [
         "line 4 is not valid JSON"
     ]
