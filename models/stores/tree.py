@@ -1,6 +1,7 @@
 """The store's tree. A folder is listed when it opens, and a row is read when it shows."""
 
 import functools
+import time
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import QModelIndex, QObject, Qt, Signal
@@ -14,6 +15,7 @@ from runglass.models.reader import Reader
 
 #: What follows the name in a row. None until the row has been read.
 SUMMARY_ROLE = Qt.ItemDataRole.UserRole.value + 1
+_MOMENT_SECONDS = 0.1
 
 
 class _Listing(NamedTuple):
@@ -100,11 +102,7 @@ class StoreTreeModel(QStandardItemModel):
                 paths.append(path)
         if paths and not self._describer.busy:
             source = self._source
-            self._describer.stream(
-                lambda _: (_Summary.of(source.item(path)) for path in paths),
-                self._show_summary,
-                self.described.emit,
-            )
+            self._describer.request(lambda _: _some_summaries(source, paths), self._show_summaries)
 
     def match(self, start: Index, role: int, value: Any, *_: Any, **__: Any) -> list[QModelIndex]:
         """For typing the start of a name, which must find blank rows too."""
@@ -113,6 +111,11 @@ class StoreTreeModel(QStandardItemModel):
         rows = [*range(start.row(), len(names)), *range(min(start.row(), len(names)))]
         row = next((row for row in rows if names[row].casefold().startswith(typed)), None)
         return [self.index(row, 0, above)] if row is not None and above.isValid() else []
+
+    def _show_summaries(self, summaries: list[_Summary]) -> None:
+        for summary in summaries:
+            self._show_summary(summary)
+        self.described.emit()
 
     def _show_summary(self, summary: _Summary) -> None:
         row = self.itemFromIndex(self.index_of(summary.path))
@@ -134,6 +137,16 @@ class StoreTreeModel(QStandardItemModel):
         folder.removeRows(0, stand_ins)
         self._listings[path] = listing
         self.listed.emit()
+
+
+def _some_summaries(source: StoreSource, paths: list[str]) -> list[_Summary]:
+    """As many as can be read in a moment, so that slow rows fill in bit by bit."""
+    summaries, deadline = [], time.monotonic() + _MOMENT_SECONDS
+    for path in paths:
+        summaries.append(_Summary.of(source.item(path)))
+        if time.monotonic() > deadline:
+            break
+    return summaries
 
 
 def _stand_in(text: str) -> QStandardItem:

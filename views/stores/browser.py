@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from runglass.backend.progress import Progress
@@ -30,11 +29,13 @@ class Browser(StoreView):
         self.item: Item | None = None
         self._source = source
         self._asked: dict[str, Any] = {}
+        self._facts: tuple[str, list[Fact]] = ("", [])
+        self._storage: list[Fact] = []
         self._reader, self._measurer = Reader(self), Reader(self)
         self._attention = button("Open as attention", self._open_as_attention)
         self.array = ArrayView(source, self._attention)
         self.array.changed.connect(self._follow_slice)
-        shown = self._shown = split((self.array, 5), vertical=True)
+        shown = self._shown = split((self.array, 3), vertical=True)
         self.tree = StoreTree(source) if source.root.is_branch else None
         if self.tree:
             self.tree.chosen.connect(lambda path: self._load(path, {}))
@@ -46,7 +47,9 @@ class Browser(StoreView):
         """Built with the first array, so that opening the tab holds up the window less."""
         pane = StatisticsPane()
         self._shown.addWidget(pane)
-        self._shown.setSizes([5000, 2000])
+        self._shown.setStretchFactor(1, 1)
+        self._shown.setSizes([3000, 1000])
+        pane.counted.connect(self._describe)
         return pane
 
     def figure(self) -> Figure | None:
@@ -80,17 +83,24 @@ class Browser(StoreView):
         if reveal and self.tree:
             self.tree.reveal(item.path)
         name = item.path.rpartition("/")[2] or self._source.title
+        self._facts, self._storage = (name, facts), []
         if item.array:
             self._attention.setVisible(_is_like_attention(item))
             self.array.show_values(self._source.values(item.array), saved)
         else:
             self.array.clear(_instead_of_a_plot(name, item))
-        attributes = item.node.attributes if item.node else None
-        self.describe(Description(name, facts, "Storage", (), "Attributes", attributes))
-        self._measurer.request(
-            functools.partial(storage_facts, item),
-            lambda more: self.describe(replace(self.description, more=more)),
-        )
+        self._describe()
+        self._measurer.request(functools.partial(storage_facts, item), self._show_storage)
+
+    def _show_storage(self, facts: list[Fact]) -> None:
+        self._storage = facts
+        self._describe()
+
+    def _describe(self) -> None:
+        counted = (self.statistics.title, self.statistics.facts)
+        attributes = self.item.node.attributes if self.item and self.item.node else None
+        sections = [self._facts, ("Storage", self._storage), counted]
+        self.describe(Description(sections, "Attributes", attributes))
 
     def _follow_slice(self) -> None:
         values = self.array.values if self.array.values and self.array.values.size > 1 else None

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from runglass.backend.stores.source import StoreSource
@@ -57,7 +58,7 @@ class CalculationsView(StoreView):
             toolbar(self.search, self.count, export, grow=self.count), body, grow=body, into=self
         )
         self.table.chosen.connect(lambda row: self._load(self._matches.position(row)))
-        self.fields.chosen.connect(lambda item: self._show_field(self._fields[item]))
+        self.fields.chosen.connect(self._choose_field)
         self.array.controls.changed.connect(self._keep_slice)
         index.grew.connect(self._find)
         index.measured.connect(self._show_count)
@@ -94,7 +95,7 @@ class CalculationsView(StoreView):
         )
 
     def _show_matches(self, matches: Matches) -> None:
-        before, self._matches = self._matches, matches
+        self._matches = matches
         self.table.rows.set_rows(matches.total, HEADERS, matches.rows)
         self._show_count()
         row = matches.row_of(self._position)
@@ -104,7 +105,7 @@ class CalculationsView(StoreView):
         elif row is None or self._shown_position is None:
             self.table.select(row or 0)
             self._load(matches.position(row or 0))
-        elif matches.table is before.table:  # while it grows, the user may have scrolled away
+        elif row != self.table.current:  # if it merely grew, the user may have scrolled away
             self.table.select(row)
 
     def _show_count(self) -> None:
@@ -133,13 +134,17 @@ class CalculationsView(StoreView):
             (header.title, value) for header, value in zip(HEADERS, found, strict=True)
         ]
         title = f"Merged from {format_count(len(group.merged_from), 'group')}"
-        self.describe(Description("Calculation", facts, tree_title=title, tree=group.merged_from))
+        description = Description([("Calculation", facts)], title, group.merged_from)
         self._reader.request(
             functools.partial(read_fields, source, layout, group, found.row, dict(self._offsets)),
-            self._show_fields,
+            functools.partial(self._show_fields, description),
         )
 
-    def _show_fields(self, fields: list[Field]) -> None:
+    def _show_fields(self, description: Description, fields: list[Field]) -> None:
+        scalars = [
+            (f.share.member.label, f.text) for f in fields if f.values and not f.values.shape
+        ]
+        self.describe(replace(description, sections=[*description.sections, ("Scalars", scalars)]))
         self._fields = fields
         self.fields.show()
         self.fields.set_columns(field_columns(fields))
@@ -151,6 +156,10 @@ class CalculationsView(StoreView):
         item = labels.index(self._label) if self._label in labels else sizes.index(max(sizes))
         self.fields.select_item(item)
         self._show_field(fields[item])
+
+    def _choose_field(self, item: int) -> None:
+        if item < len(self._fields):  # the table takes new rows a moment after we do
+            self._show_field(self._fields[item])
 
     def _show_field(self, field: Field) -> None:
         share = field.share

@@ -92,7 +92,7 @@ class Overview(StoreView):
             ("Sides", ", ".join(index.layout.sides)),
             *zip(_TOTALS, totals, strict=True),
         ]
-        self.describe(Description("Store", [fact for fact in facts if fact[1]]))
+        self.describe(Description([("Store", [fact for fact in facts if fact[1]])]))
 
     def _columns(self) -> list[Column]:
         datasets, usage = self._datasets, self._index.usage or {}

@@ -1,6 +1,7 @@
 """A Zarr store in the window."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from runglass.views.stores.overview import Overview
 from runglass.views.stores.view import Description, StoreView
 
 OVERVIEW, CALCULATIONS, ARRAYS = "Overview", "Calculations", "Arrays"
+_SECTIONS = ("first", "second", "third")
 
 
 class StorePage(Page):
@@ -84,8 +86,9 @@ class StorePage(Page):
     def _describe(self) -> None:
         view = self._built.get(self.current_view)
         told = view.description if view else Description()
-        self.inspector.show_facts("facts", told.facts, told.title)
-        self.inspector.show_facts("more", told.more, told.more_title)
+        for key, section in itertools.zip_longest(_SECTIONS, told.sections):
+            title, facts = section or ("", ())
+            self.inspector.show_facts(key, facts, title)
         if told.tree is not self._shown_tree:
             self._shown_tree = told.tree
             self._values.set_value(told.tree or {})

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from runglass.backend.stores.statistics import Statistics, summarize
@@ -11,28 +12,31 @@ from runglass.backend.units import format_number
 from runglass.models.jobs import Job
 from runglass.models.reader import Reader
 from runglass.views.common.chart import Chart, Drawing, Series
-from runglass.views.common.controls import check, link
+from runglass.views.common.controls import button, check
 from runglass.views.common.host import host_of
-from runglass.views.common.inspector import Fact, Facts
+from runglass.views.common.inspector import Fact
 from runglass.views.common.layouts import column, row
-
-_FACTS_WIDTH = 210
 
 
 class StatisticsPane(QWidget):
+    """It draws the histogram, and leaves `title` and `facts` to the inspector."""
+
+    #: `facts` changed.
+    counted = Signal()
+
     def __init__(self) -> None:
         super().__init__()
         self.histogram = Chart("Histogram")
-        self.facts = Facts()
+        self.title = ""
+        self.facts: list[Fact] = []
         self._subject: tuple[Values, str] | None = None
         self._found: Statistics | None = None
         self._job: Job | None = None
         self._reader = Reader(self)
         self._log = check("Log counts", lambda _: self._draw())
-        self._count_all = link("Count all", self._read_all, "Read every chunk, in the background")
+        self._count_all = button("Count all", self._read_all, "Read every chunk, in the background")
         spare = QWidget()
-        side = column(self.facts, row(self._log, self._count_all), spare, grow=spare, margin=8)
-        side.setFixedWidth(_FACTS_WIDTH)
+        side = column(self._log, self._count_all, spare, grow=spare, margin=10)
         row(self.histogram, side, grow=self.histogram, into=self)
 
     def show_values(self, values: Values | None, part: str) -> None:
@@ -44,7 +48,8 @@ class StatisticsPane(QWidget):
             self._job.cancel()
         self._reader.cancel()
         self._count_all.hide()
-        self.facts.set_facts([])
+        self.facts = []
+        self.counted.emit()
         self.histogram.clear("Counting…")
         self.histogram.zoomed = False
         if values:
@@ -72,8 +77,10 @@ class StatisticsPane(QWidget):
             self._found = found
             self._count_all.setVisible(found.is_sampled)
             self._count_all.setEnabled(True)
-            self._log.setVisible(found.edges is not None)
-            self.facts.set_facts(_facts(found, self._subject[0]))
+            self._log.setEnabled(found.edges is not None)
+            self.title = "Statistics of a sample" if found.is_sampled else "Statistics"
+            self.facts = _facts(found, self._subject[0])
+            self.counted.emit()
             self._draw()
 
     def _draw(self) -> None:
@@ -104,7 +111,8 @@ def _bound(value: object) -> str:
 
 def _facts(found: Statistics, values: Values) -> list[Fact]:
     kind = values.dtype.kind
-    facts: list[Fact] = [("Sampled" if found.is_sampled else "Values", found.seen)]
+    facts: list[Fact] = [("Values", found.total)]
+    facts += [("In the sample", found.seen)] * found.is_sampled
     if found.finite:
         facts += [("Minimum", _bound(found.minimum)), ("Maximum", _bound(found.maximum))]
     if found.finite and kind not in "bMm":

@@ -13,12 +13,9 @@ from runglass.views.common.inspector import Fact
 
 @dataclass(frozen=True)
 class Description:
-    """The inspector's content: facts, more facts, and a tree of values, each under a title."""
+    """The inspector's content: up to three titled sections of facts, and a tree of values."""
 
-    title: str = ""
-    facts: Sequence[Fact] = ()
-    more_title: str = ""
-    more: Sequence[Fact] = ()
+    sections: Sequence[tuple[str, Sequence[Fact]]] = ()
     tree_title: str = ""
     tree: Any = None
 

@@ -108,7 +108,7 @@ def test_a_drop_shows_the_largest_array_with_its_statistics(window, store):
     drawn = view.array.line.drawing.series[-1].y
     assert (drawn.min(), drawn.max(), len(drawn) <= 4000) == (LINE.min(), LINE.max(), True)
     assert view.statistics.histogram.drawing.series[0].y.sum() == LINE.size
-    assert f"Mean: {LINE.mean():.4g}" in view.statistics.facts.text()
+    assert f"Mean: {LINE.mean():.4g}" in window.page.inspector.text()
 
 
 def test_a_line_is_read_again_when_zoomed_and_has_exact_values_on_hover(window, store):
@@ -127,7 +127,8 @@ def test_a_line_is_read_again_when_zoomed_and_has_exact_values_on_hover(window, 
 def test_axes_and_sliders_choose_the_slice(window, store):
     view = opened(window, store, "cube")
     heatmap = view.array.heatmap
-    assert f"NaN: {np.isnan(CUBE).sum()}" in view.statistics.facts.text()
+    assert f"NaN: {np.isnan(CUBE).sum()}" in window.page.inspector.text()
+    assert heatmap.height() > 2 * view.statistics.height()
     for fact in ("Shape: 4 × 20 × 30", "Dimensions: t, y, x", "Shards: 2 × 16 × 16", "Compression"):
         assert fact in window.page.inspector.text()
     press(named(view, "t"), Qt.Key.Key_End)
@@ -198,13 +199,14 @@ def test_only_the_visible_rows_of_a_large_tree_are_read(window, tmp_path):
 def test_a_sampled_overview_says_so_and_can_be_counted_in_full(window, tmp_path, small_budgets):
     view = opened(window, write_plain(tmp_path / "a", np.ones((20, 20)), shape=(400, 400)))
     assert "Sampled" in view.array.heatmap.caption.note
+    assert "Statistics of a sample" in window.page.inspector.text()
     assert "Sampled" in view.statistics.histogram.caption.note
     for _ in range(3):
         wheel(view.array.heatmap, 4)
     assert "Sampled" not in view.array.heatmap.caption.note
     click(named(view, "Count all"))
     assert view.statistics.histogram.caption.note == "The whole array"
-    assert "Zero: 159,600" in view.statistics.facts.text()
+    assert "Zero: 159,600" in window.page.inspector.text()
 
 
 def test_corruption_and_a_vanished_store_are_said_in_place(window, tmp_path):

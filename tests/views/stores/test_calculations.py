@@ -59,6 +59,7 @@ def test_a_found_calculation_shows_its_data_from_both_sides(window, tmp_path):
         str(p1["energy"][1]),
         str(p2["n_basis"][1]),
     )
+    assert f"p1/gap: {p1['gap'][1]!s}" in window.page.inspector.text()
     fock = p2["fock"][slice(*p2["fock_offsets"][1:3])]
     np.testing.assert_array_equal(view.array.line.drawing.series[-1].y, fock)
     pick_field(view, "p1/coords")
