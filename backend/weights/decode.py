@@ -80,7 +80,7 @@ class Coefficients:
             count, offset = self._detail_count(fragment), DETAIL_HEAD.size
         values = np.frombuffer(fragment.data, self._values.dtype, count, offset)
         if not _all_in_range(values):
-            cause = "holds a coefficient that is infinite, NaN or enormous, which ruins the whole tensor"
+            cause = "has an infinite, NaN or enormous coefficient, which ruins the whole tensor"
             hint = " (it overflowed float16 when compressed)" if layout.version == 3 else ""
             raise DamagedError(self._where, f"fragment {fragment.number} {cause}{hint}")
         start = layout.first_value_of(fragment.number)
