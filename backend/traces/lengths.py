@@ -1,6 +1,7 @@
 """How many draws each chain really has. The arrays have their full shape from the start."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runglass.backend.errors import DamagedError
 from runglass.backend.problems import Problems
@@ -55,41 +56,41 @@ class LengthCounter:
             stop = min(logp.planned, (number + 1) * step)
             key = logp.key(chain, number)
             stamp = tree.stamp(key)
-            self._lengths[chain] = self._end_within(logp, chain, number, stop, progress)
-            if self._lengths[chain] < stop:
-                self._stopped_at[chain] = key, stamp
-                self._note_gap(logp, chain, number, stamp)
-                return
+            real = self._real_draws(logp, chain, number, stop, progress)
+            if real.all():
+                self._lengths[chain] = stop
+                continue
+            end = int(real.argmin())
+            self._lengths[chain] = number * step + end
+            self._stopped_at[chain] = key, stamp
+            # If the file has changed meanwhile, it is only that the sampler is running.
+            if (real[end:].any() or self._goes_on(logp, chain)) and tree.stamp(key) == stamp:
+                self._note_gap(chain, tree.label(key), "holds NaN" if stamp else "is missing")
+            return
 
-    def _end_within(
+    def _real_draws(
         self, logp: Variable, chain: int, number: int, stop: int, progress: Progress
-    ) -> int:
-        start = number * logp.array.chunks[1]
+    ) -> NDArray[np.bool]:
+        """For each draw of a chunk, whether it was written."""
+        draws = np.arange(number * logp.array.chunks[1], stop)
         try:
             rows = logp.rows(chain, number, range(1))
         except DamagedError as error:
             self._problems.record(error)
-            if logp.is_stored(chain, number + 1):
-                return stop
-            return self._ask_stand_ins(chain, stop, progress)
-        if rows is None:
-            return start
-        unwritten = np.isnan(rows[:, 0])
-        first = int(unwritten.argmax())
-        return start + first if unwritten[first] else stop
+            is_whole = logp.is_stored(chain, number + 1)
+            return draws < (stop if is_whole else self._ask_stand_ins(chain, stop, progress))
+        return np.zeros(len(draws), bool) if rows is None else ~np.isnan(rows[:, 0])
 
-    def _note_gap(self, logp: Variable, chain: int, number: int, stamp: str) -> None:
-        """A chain ends at its first NaN. Draws behind that mean that something was lost."""
-        length, key, tree = self._lengths[chain], logp.key(chain, number), logp.array.node.tree
-        places = [(logp, number), (logp, number + 1)]
-        places += [(v, length // v.array.chunks[1] + LATE_CHUNKS) for v in self._stand_ins[:1]]
-        went_on = any(self._reach(variable, chain, n) > length for variable, n in places)
-        # If the file has changed meanwhile, it is only that the sampler is running.
-        if went_on and tree.stamp(key) == stamp:
-            self._gaps[chain] = tree.label(key)
-            fault = "holds NaN" if stamp else "is missing"
-            cause = f"{fault}, so chain {chain} ends at draw {length} though it went on"
-            self._problems.add(self._gaps[chain], cause)
+    def _goes_on(self, logp: Variable, chain: int) -> bool:
+        """Whether there are draws behind the chain's end, beyond what lateness explains."""
+        length = self._lengths[chain]
+        ahead = [(logp, 1), *((variable, LATE_CHUNKS) for variable in self._stand_ins[:1])]
+        return any(self._reach(v, chain, length // v.array.chunks[1] + n) for v, n in ahead)
+
+    def _note_gap(self, chain: int, where: str, fault: str) -> None:
+        self._gaps[chain] = where
+        end = f"chain {chain} ends at draw {self._lengths[chain]}"
+        self._problems.add(where, f"{fault}, so {end} though it went on")
 
     def _ask_stand_ins(self, chain: int, stop: int, progress: Progress) -> int:
         """A variable may be NaN in a real draw, so the one that gets furthest counts."""
@@ -106,7 +107,7 @@ class LengthCounter:
     def _reach(self, variable: Variable, chain: int, number: int) -> int:
         """How many draws the chain has at least, going by this one chunk."""
         start = number * variable.array.chunks[1]
-        if start >= variable.planned:
+        if not variable.is_stored(chain, number):
             return 0
         try:
             rows = variable.rows(chain, number, variable.band_of(0))
