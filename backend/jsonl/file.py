@@ -97,9 +97,12 @@ class JsonlFile(Source):
         }
 
     def verify(self, progress: Progress) -> None:
-        with self._lock:
-            self._index.forget()
-        self.update(progress)
+        # A twin does the reading, so that those who show this file's records are not disturbed.
+        twin = JsonlFile(self.tree, self.name, self.problems)
+        twin._index.discard_stored()
+        twin._listed = self._listed
+        twin.update(progress)
+        self._listed = twin._listed
 
     def close(self) -> None:
         self._index.close()

@@ -59,10 +59,9 @@ class Index:
             if self._coverage.scanned != scanned:
                 self._save(is_new=scanned == 0)
 
-    def forget(self) -> None:
-        """Trust nothing that is known or cached: the next update reads the whole file."""
+    def discard_stored(self) -> None:
+        """So that a first update reads the whole file."""
         self._stored.discard(self._stored.load() or self._coverage)
-        self._coverage, self._content = Coverage(), None
 
     def close(self) -> None:
         if isinstance(self._content, UnpackedContent) and not self._content.is_whole:

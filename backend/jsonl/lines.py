@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runglass.backend import limits
+from runglass.backend.jsonl.nesting import pieces_nest_too_deep
 from runglass.backend.jsontext import nests_too_deep
 
 WHITESPACE = b" \t\r\n"
 REFUSALS = (ValueError, RecursionError, msgspec.DecodeError)
+TOO_DEEP = f"is nested over {limits.JSON_DEPTH} deep"
 
 _CHECKER = msgspec.json.Decoder(msgspec.Raw)
 _PARSER = msgspec.json.Decoder()
@@ -30,8 +32,8 @@ class Verdict(NamedTuple):
     starts: NDArray[np.intp]
     #: The records' bytes together, line ends included.
     record_bytes: int
-    #: The place among the block's lines, and the text, of each invalid line.
-    invalid: list[tuple[int, bytes]]
+    #: Each invalid line's place among the lines, and its bytes or, if it was not read, its fault.
+    invalid: Sequence[tuple[int, bytes | str]]
 
 
 def line_ends(block: bytes) -> NDArray[np.intp]:
@@ -92,15 +94,15 @@ def _is_plain_record(line: bytes) -> bool:
         _CHECKER.decode(line)
     except REFUSALS:
         return False
-    return _is_utf8(line) and (len(line) <= 2 * limits.JSON_DEPTH or not nests_too_deep(line))
+    return _is_utf8(line) and not _is_too_deep(line)
 
 
 def fault_of(line: bytes) -> str | None:
     """Why a line that is not blank is no record, or None if it is one."""
     if not _is_utf8(line):
         return "is not valid UTF-8"
-    if nests_too_deep(line):
-        return f"is nested over {limits.JSON_DEPTH} deep"
+    if _is_too_deep(line):
+        return TOO_DEEP
     if _is_plain_record(mask_constants(line)):
         return None
     try:
@@ -143,10 +145,16 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
+def _is_too_deep(line: bytes) -> bool:
+    if len(line) <= limits.MIB:
+        return len(line) > limits.JSON_DEPTH and nests_too_deep(line)
+    return pieces_nest_too_deep(line[n : n + limits.MIB] for n in range(0, len(line), limits.MIB))
+
+
 def _any_too_deep(block: bytes, starts: NDArray[np.intp], stops: NDArray[np.intp]) -> bool:
     long = np.flatnonzero(stops - starts > 2 * limits.JSON_DEPTH)
     spans = zip(starts[long].tolist(), stops[long].tolist(), strict=True)
-    return any(nests_too_deep(block[start:stop]) for start, stop in spans)
+    return any(_is_too_deep(block[start:stop]) for start, stop in spans)
 
 
 def split_at_nan(block: bytes) -> Iterator[bytes]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from runglass.backend import limits
 from runglass.backend.jsonl.content import BLOCK_BYTES, Content
-from runglass.backend.jsonl.lines import Verdict, fault_of, judge_block
+from runglass.backend.jsonl.lines import TOO_DEEP, Verdict, fault_of, judge_block
+from runglass.backend.jsonl.nesting import pieces_nest_too_deep
 from runglass.backend.progress import Progress
 
 _FIRST_BLOCK_BYTES = 65536  # so that the first records show at once, even from a slow disk
@@ -39,10 +40,13 @@ def scan(content: Content, start: int, progress: Progress) -> Iterator[Stretch]:
 
 
 def _one_line(content: Content, start: int, progress: Progress) -> Stretch:
-    """A line longer than a block is measured first, and read only if it is within the limit."""
+    """A line longer than a block is measured first, and read only if it is within the limits."""
     stop, ended = content.find_line_end(start, progress.check)
-    if stop - start - ended > limits.LINE_BYTES:
-        return Stretch(start, stop, Verdict(1, np.empty(0, np.intp), 0, [(0, b"")]), ended)
+    pieces = (content.read(n, min(BLOCK_BYTES, stop - n)) for n in range(start, stop, BLOCK_BYTES))
+    too_long = stop - start - ended > limits.LINE_BYTES
+    if too_long or pieces_nest_too_deep(pieces):
+        fault = f"is longer than {limits.LINE_BYTES // limits.MIB} MiB" if too_long else TOO_DEEP
+        return Stretch(start, stop, Verdict(1, np.empty(0, np.intp), 0, [(0, fault)]), ended)
     if ended:
         return Stretch(start, stop, judge_block(content.read(start, stop - start)), True)
     verdict = judge_block(content.read(start, stop - start) + b"\n")
@@ -50,8 +54,6 @@ def _one_line(content: Content, start: int, progress: Progress) -> Stretch:
     return Stretch(start, stop, verdict, False)
 
 
-def describe_invalid(text: bytes) -> str:
-    """The cause for an entry of `Verdict.invalid`. A line past the limit has no text."""
-    if not text:
-        return f"is longer than {limits.LINE_BYTES // limits.MIB} MiB"
-    return fault_of(text) or "is not valid JSON"
+def describe_invalid(line: bytes | str) -> str:
+    """The fault for an entry of `Verdict.invalid`. Finding it is slow, so few get one."""
+    return line if isinstance(line, str) else fault_of(line) or "is not valid JSON"

@@ -67,6 +67,7 @@ class Split:
             "chunk_ranges": [[chunk.start, chunk.stop] for chunk in self._ranges],
             "version": VERSION,
             "source_stamp": content.stamp,
+            "source_digest": content.digest(content.size),
             "chunk_stamps": [f"{status.st_size}:{status.st_mtime_ns}" for status in statuses],
         }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from runglass.backend.jsonl.file import JsonlFile
@@ -106,6 +107,10 @@ class TelemetryView(QWidget):
             self.records.restore(state)
             if (number := value_in(state, "record", int)) is not None and number >= 0:
                 self.selection.select(number, by_user=False)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self.plots.telemetry.records:
+            self._fit_timeline()
 
     def _choose_point(self, x: float, track: Track) -> None:
         items, telemetry = self.plots.items, self.plots.telemetry

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -71,12 +72,16 @@ def test_a_current_split_is_left_as_it_is(log, tmp_path):
     assert fingerprint(tmp_path) == before
 
 
-@pytest.mark.parametrize("what", ["size", "source", "chunk", "missing"])
+@pytest.mark.parametrize("what", ["size", "source", "source in secret", "chunk", "missing"])
 def test_a_stale_split_is_never_served(log, tmp_path, what):
     out = tmp_path / "out"
     files = open_jsonl(log).chunks(samples_per_chunk=2 if what == "size" else 10).split(out)
     if what == "source":
         write(log, telemetry(25, seed=1))
+    elif what == "source in secret":
+        before = log.stat()
+        write(log, RECORDS[::-1])
+        os.utime(log, ns=(before.st_atime_ns, before.st_mtime_ns))
     elif what == "chunk":
         append(files[1], [1])
     elif what == "missing":

@@ -5,6 +5,7 @@ from runglass.models import follower
 from tests.backend.jsonl.logs import START, append, telemetry, text_of, write
 from tests.support.window import (
     cells,
+    choose,
     click,
     click_row,
     drop,
@@ -43,6 +44,7 @@ def test_zoom_and_selection_stay_as_the_file_grows(window, log, monkeypatch, eve
     click_row(table, 2)
     wheel(timeline, 3)
     span = timeline.shown.span
+    choose(window, "verify")
     append(log, telemetry(50, 100))
     wait_for(page, 150)
     assert (table.rows.total, table.current, table.rows.window.start) == (150, 2, 0)
