@@ -1,7 +1,7 @@
 """The Arrays tab: the tree, and the selected array."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from runglass.backend.progress import Progress
@@ -30,7 +30,7 @@ class Browser(StoreView):
         self._source = source
         self._asked: dict[str, Any] = {}
         self._facts: tuple[str, list[Fact]] = ("", [])
-        self._storage: list[Fact] = []
+        self._storage: Sequence[Fact] = []
         self._reader, self._measurer = Reader(self), Reader(self)
         self._attention = button("Open as attention", self._open_as_attention)
         self.array = ArrayView(source, self._attention)
@@ -92,7 +92,7 @@ class Browser(StoreView):
         self._describe()
         self._measurer.request(functools.partial(storage_facts, item), self._show_storage)
 
-    def _show_storage(self, facts: list[Fact]) -> None:
+    def _show_storage(self, facts: Sequence[Fact]) -> None:
         self._storage = facts
         self._describe()
 

@@ -115,7 +115,8 @@ def _drawing(table: Calculations, progress: Progress) -> Drawing:
     groups = table.groups
     counts, run = np.array([len(group) for group in groups]), -(-len(groups) // _MOST_BARS)
     datasets = [(name, len(list(g))) for name, g in itertools.groupby(g.dataset for g in groups)]
-    series, start = [], 0
+    series: list[Series] = []
+    start = 0
     for name, length in datasets if len(datasets) <= _MOST_COLORS else [("", len(groups))]:
         edges = np.append(np.arange(start, start + length, run), start + length)
         means = np.add.reduceat(counts[: edges[-1]], edges[:-1]) / np.diff(edges)
