@@ -10,8 +10,8 @@ from runglass.backend.traces.diagnostics import LEAST_DRAWS, Reason
 from runglass.backend.traces.snapshot import Element, Snapshot, Used
 from runglass.backend.traces.variable import Floats
 
-#: More chains than this cannot be told apart in one plot.
-_MOST_CHAINS = 16
+#: More chains than this would have to share their colours.
+_MOST_CHAINS = 8
 
 
 @dataclass(frozen=True)

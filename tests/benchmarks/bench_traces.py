@@ -12,7 +12,7 @@ from tests.benchmarks.harness import best_time, faster, peak_megabytes, under, w
 
 
 def measure(scratch):
-    yield from summary(write(scratch / "wide", draws=1000, elements=2000))
+    yield summary(write(scratch / "wide", draws=1000, elements=2000))
     yield reading(write(scratch / "narrow", draws=1000, elements=8))
     large = write(scratch / "large", draws=400, elements=50_000)
     yield memory(large)
@@ -44,7 +44,7 @@ def summary(folder):
     for name in ("r_hat", "ess_bulk", "mcse_sd"):
         np.testing.assert_allclose(found[-1].column(name), found[0][name], rtol=1e-6)
     measure = f"Summary of 4 × 1,000 draws × 2,000 elements, against ArviZ {arviz.__version__}"
-    yield faster(measure, ours, baseline, 6)
+    return faster(measure, ours, baseline, 6)
 
 
 def reading(folder):

@@ -21,6 +21,8 @@ from runglass.views.traces.pickers import ChainControls, ElementPicker
 
 #: Elements on one page: as many as have room for their labels.
 _PAGE = 30
+#: The share of an element's row over which its chains are set apart.
+_SPREAD = 0.64
 
 
 class ForestView(LiveView):
@@ -88,42 +90,48 @@ def forest(
     shown: Shown, variable: Variable, numbers: range, hdi: float, by_chain: bool, progress: Progress
 ) -> Drawing:
     snapshot = shown.snapshot
-    rows = [snapshot.sampling.series(variable, number, progress) for number in numbers]
-    used = Used.of([min(map(len, chain)) for chain in zip(*rows, strict=True)])
+    used = Used.of(list(map(len, snapshot.sampling.series(variable, numbers[0], progress))))
     pools_all = not by_chain and shown.chain is None
     chains = [chain for chain in used.chains if pools_all or chain in shown.chains]
     if not chains:
         raise RequestError("", "No draws after warm-up")
-    draws = np.array([[row[chain][: used.draws] for chain in chains] for row in rows])
-    places = np.arange(len(numbers), dtype=float)
-    if pools_all:
-        series = list(_intervals(draws.reshape(len(rows), -1), places, hdi, "all chains", 0))
-    else:
-        shifts = (np.arange(len(chains)) - (len(chains) - 1) / 2) * 0.64 / len(chains)
-        series = [
-            part
-            for place, chain in enumerate(chains)
-            for part in _intervals(
-                draws[:, place], places + shifts[place], hdi, f"chain {chain}", chain
-            )
-        ]
+    groups = [chains] if pools_all else [[chain] for chain in chains]
+    # One element at a time, since the draws of a whole page can be large.
+    figures = np.empty((len(groups), len(numbers), 5))
+    for place, number in enumerate(numbers):
+        draws = snapshot.sampling.series(variable, number, progress)
+        for group, members in enumerate(groups):
+            pooled = np.concatenate([draws[chain][: used.draws] for chain in members])
+            figures[group, place] = _mean_and_intervals(pooled, hdi)
+    series: list[Series] = []
+    for group, (chain, *_) in enumerate(groups):
+        y = np.arange(len(numbers)) + (group - (len(groups) - 1) / 2) * _SPREAD / len(groups)
+        series += _marks(figures[group], y, "all chains" if pools_all else f"chain {chain}", chain)
     note = notes(
         f"mean, with the 50 % and {hdi * 100:g} % HDI",
         f"elements {numbers[0]:,} to {numbers[-1]:,} of {variable.size:,}"
         * (variable.size > _PAGE),
         "" if pools_all else shown.note,
         "" if snapshot.finished else str(used),
-        "" if np.isfinite(draws).all() else "non-finite series are left out",
+        "" if np.isfinite(figures).all() else "non-finite series are left out",
     )
     labels = [variable.label(number)[len(variable.name) + 1 : -1] for number in numbers]
     dims = ", ".join(dim or "index" for dim in variable.dims)
     return Drawing(series, variable.name, dims, "Forest", note, y_labels=labels)
 
 
-def _intervals(draws: Floats, y: Floats, hdi: float, name: str, color: int) -> Iterator[Series]:
-    finite = np.isfinite(draws).all(axis=1)
-    ordered, y = np.sort(draws[finite], axis=1), y[finite]
-    for mass, width in ((hdi, 1.2), (0.5, 3.0)):
-        ends = np.column_stack(highest_density(ordered, mass)).ravel()
-        yield Series(ends, y.repeat(2), name, color, "segments", width)
-    yield Series(ordered.mean(axis=1), y, name, color, "points", 7)
+def _mean_and_intervals(draws: Floats, hdi: float) -> Floats:
+    if not len(draws) or not np.isfinite(draws).all():
+        return np.full(5, np.nan)
+    ordered = np.sort(draws)[None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        ends = (*highest_density(ordered, hdi), *highest_density(ordered, 0.5))
+        return np.concatenate([ordered.mean(axis=1), *ends])
+
+
+def _marks(figures: Floats, y: Floats, name: str, color: int) -> Iterator[Series]:
+    known = np.isfinite(figures).all(axis=1)
+    figures, y = figures[known], y[known]
+    yield Series(figures[:, 1:3].ravel(), y.repeat(2), name, color, "segments", 1.2)
+    yield Series(figures[:, 3:5].ravel(), y.repeat(2), name, color, "segments", 3.0)
+    yield Series(figures[:, 0], y, name, color, "points", 7)

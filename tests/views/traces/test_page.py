@@ -130,6 +130,15 @@ def test_the_pickers_move_every_view(window, tmp_path, monkeypatch):
     np.testing.assert_array_equal(np.load(tmp_path / "v.npy"), values)
 
 
+def test_the_pooled_forest_has_the_summarys_intervals(window):
+    forest = show_view(drop(window, sample("truncated_events")), "Forest")
+    click(forest.by_chain)
+    right = [e for e in expected("truncated_events")["elements"] if e["variable"] == "theta"]
+    assert forest.chart.drawing.y_labels == [element["coords"]["school"] for element in right]
+    wide = forest.chart.drawing.series[0].x.reshape(-1, 2)
+    np.testing.assert_allclose(wide, [element["hdi94"] for element in right])
+
+
 def test_divergences_are_listed_with_their_messages(window):
     view = show_view(drop(window, sample("truncated_events")), "Sampler")
     click(named(view, "Warm-up"))
