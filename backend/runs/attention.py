@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from runglass.backend import limits
 from runglass.backend.arrays import Array
+from runglass.backend.budget import budget
 from runglass.backend.cache import ByteCache
 from runglass.backend.errors import DamagedError, LimitError, RequestError, UnsupportedError
 from runglass.backend.parallel import map_in_threads
@@ -21,6 +22,7 @@ from runglass.backend.units import format_count
 
 Matrix = NDArray[np.floating[Any]]
 Summary = Literal["mean", "max"]
+_Cache = ByteCache[tuple[int, ...], NDArray[Any]]
 
 NOT_FINITE = "holds NaN or infinite values"
 # A step's length is that of its longest head, and this many intact ones are asked.
@@ -53,7 +55,11 @@ class Attention:
         self._problems = problems
         self._chunk_is_head = array.chunks == (1,) * (len(array.shape) - 2) + array.shape[-2:]
         self._extents: dict[int, _Extent] = {}
-        self._cache: ByteCache[tuple[Any, ...], NDArray[Any]] = ByteCache()
+        # A head is quick to read again, so heads get only a share of the memory. A chunk of
+        # many heads is not, so one always fits.
+        self._heads: _Cache = ByteCache(budget.memory_bytes // 4)
+        chunk_bytes = math.prod(array.chunks) * array.dtype.itemsize
+        self._chunks: _Cache = ByteCache(max(budget.memory_bytes, chunk_bytes))
 
     def unfold(self, steps: int) -> None:
         """Take the one stored step as the last of `steps`, and the others as its corners."""
@@ -82,7 +88,7 @@ class Attention:
     def padded(self, stored_step: int, layer: int, head: int, *, keep: bool = False) -> Matrix:
         """A head as it is stored."""
         key = (stored_step, layer, head)
-        values = self._cache.get(key)
+        values = self._heads.get(key)
         if values is None:
             try:
                 values = self._read(key[5 - len(self.array.shape) :])
@@ -90,7 +96,7 @@ class Attention:
                 self._problems.record(error)
                 raise
             if keep:
-                self._cache.put(key, values)
+                self._heads.put(key, values)
         return values
 
     def layer(
@@ -158,7 +164,8 @@ class Attention:
 
     def forget(self) -> None:
         """Free the cached heads."""
-        self._cache.clear()
+        self._heads.clear()
+        self._chunks.clear()
 
     @property
     def _unfolded(self) -> bool:
@@ -180,10 +187,9 @@ class Attention:
         """A chunk that holds several heads is decoded once for all of them."""
         if math.prod(self.array.chunks[:-2]) == 1:
             return self.array.chunk(index)
-        key = ("chunk", *index)
-        values = self._cache.get(key)
+        values = self._chunks.get(index)
         if values is None and (values := self.array.chunk(index)) is not None:
-            self._cache.put(key, values)
+            self._chunks.put(index, values)
         return values
 
     def _extent(self, stored_step: int) -> _Extent:

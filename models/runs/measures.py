@@ -86,7 +86,7 @@ class Measures(QObject):
             return "Similarity to head {}.{}".format(*selection.reference)
         if measure == "link" and selection.link:
             query, key = ("".join(labels[span.start : span.stop]) for span in selection.link)
-            return f"Link {query} → {key}"
+            return f"Link “{query}” → “{key}”"
         return title_of(measure)
 
     def _key(self, measure: str) -> Hashable:

@@ -18,9 +18,12 @@ MEASURES = {
     "similarity": "The cosine with the reference head's weights, the first key left out",
     "link": "The weight from the chosen cell's query to its key",
 }
+GRID_ZOOMS = range(-5, 12)
 _CHOICES: dict[str, Container[str]] = {
     "view": set(VIEWS.values()),
     "curve": CURVES,
+    "layer_curve": CURVES,
+    "grid_zoom": GRID_ZOOMS,
     "score": MEASURES,
     "order": ("", *MEASURES),
     "layer_value": LAYER_FIELDS,
@@ -50,6 +53,9 @@ class Selection:
     score: str = "previous_token"
     #: The value in the Layers view.
     layer_value: str = LAYER_FIELDS[0]
+    layer_curve: str = "linear"
+    #: The size of the thumbnails, in steps from the size that fits.
+    grid_zoom: int = 0
     #: The measure that orders the thumbnails, or none for layer by head.
     order: str = ""
     #: The head that others are compared with. It stays put while the user visits those.

@@ -68,9 +68,9 @@ def attention_tints(contents: Contents, picture: AttentionPicture, selection: Se
     if len(rows) > 1:
         origin = f"summed over {len(rows):,} tokens"
     elif last == rows[0]:
-        origin = f"from {contents.label(last)}"
+        origin = f"from “{contents.label(last)}”"
     else:
-        origin = f"from {contents.label(rows[0])}, which produced {contents.label(last)}"
+        origin = f"from “{contents.label(rows[0])}”, which produced “{contents.label(last)}”"
     title = f"{picture.subject}, {origin}"
     strengths = tuple(scale.position(values).tolist())
     return Tints(title, tuple(values.tolist()), strengths, (scale.low, scale.high), tuple(rows))

@@ -23,7 +23,7 @@ from runglass.backend.runs.thumbnails import THUMBNAIL_SIDE, Head, read_thumbnai
 from runglass.backend.units import format_number
 from runglass.models.runs.measures import ranked
 from runglass.models.runs.model import RunModel
-from runglass.models.runs.selection import Selection
+from runglass.models.runs.selection import GRID_ZOOMS, Selection
 from runglass.models.runs.thumbnails import Batch, Look, Thumbnails
 from runglass.views.common.canvas import Canvas
 from runglass.views.common.color_maps import ColorMap, color_map, to_image
@@ -34,7 +34,8 @@ from runglass.views.runs.grid_layout import GridLayout
 from runglass.views.runs.grid_painter import GridPainter, grid_margins, small_font
 from runglass.views.runs.head_menu import add_head_actions
 
-_ZOOM_KEYS = {Qt.Key.Key_Plus: 1.25, Qt.Key.Key_Equal: 1.25, Qt.Key.Key_Minus: 0.8, Qt.Key.Key_0: 0}
+_ZOOM_KEYS = {Qt.Key.Key_Plus: 1, Qt.Key.Key_Equal: 1, Qt.Key.Key_Minus: -1}
+_ZOOM_STEP = 1.25
 # Beyond the visible heads, those that fit in this many pixels are loaded ahead.
 _PIXELS_AHEAD = 12_000_000
 
@@ -46,7 +47,6 @@ class HeadGrid(Canvas):
         super().__init__("All heads")
         self.model = model
         self.cells = GridLayout((), 1, 1)
-        self.zoom = 1.0
         #: By head. None is a corrupt head, and one that is absent has not arrived yet.
         self.images: dict[Head, QImage | None] = {}
         self._shades: Batch = {}
@@ -54,6 +54,7 @@ class HeadGrid(Canvas):
         self._margins = grid_margins(self.font(), ranked=False)
         self._color_map: str | None = None
         self._painted_with = self._colors()
+        self._turned = 0.0
         self._look: Look | None = None
         self._thumbnails = Thumbnails(self)
         self._thumbnails.arrived.connect(self._take)
@@ -76,11 +77,6 @@ class HeadGrid(Canvas):
         if name != self._color_map:
             self._color_map = name
             self.restyle()
-
-    def set_zoom(self, zoom: float) -> None:
-        self.zoom = min(max(zoom, 0.3), 14)
-        self._arrange()
-        self._reveal(self.model.selection.place)
 
     def position_of(self, head: Head) -> QPoint:
         """The middle of a thumbnail, in the viewport."""
@@ -138,7 +134,9 @@ class HeadGrid(Canvas):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())
         if key in _ZOOM_KEYS:
-            self.set_zoom(self.zoom * _ZOOM_KEYS[key] or 1)
+            self._zoom_by(_ZOOM_KEYS[key])
+        elif key == Qt.Key.Key_0:
+            self.model.select(grid_zoom=0)
         elif key in ARROWS and self.is_ranked:
             self.model.select_head(self.cells.neighbour(self.model.selection.place, *ARROWS[key]))
         else:
@@ -146,7 +144,10 @@ class HeadGrid(Canvas):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
-            self.set_zoom(self.zoom * 1.25 ** (event.angleDelta().y() / 120))
+            # Touchpads turn by fractions of a notch.
+            self._turned += event.angleDelta().y() / 120
+            self._zoom_by(notches := int(self._turned))
+            self._turned -= notches
         else:
             super().wheelEvent(event)
 
@@ -165,8 +166,15 @@ class HeadGrid(Canvas):
     def hideEvent(self, event: QHideEvent) -> None:
         self._thumbnails.stop()
 
+    def _zoom_by(self, steps: int) -> None:
+        zoom = self.model.selection.grid_zoom + steps
+        self.model.select(grid_zoom=min(max(zoom, GRID_ZOOMS[0]), GRID_ZOOMS[-1]))
+
     def _follow(self, before: Selection) -> None:
         selection = self.model.selection
+        if selection.grid_zoom != before.grid_zoom:
+            self._arrange()
+            self._reveal(selection.place)
         if selection.differs(before, "step", "curve", "skip_first"):
             self._load()
         if selection.differs(before, "layer", "head", "view"):
@@ -190,13 +198,14 @@ class HeadGrid(Canvas):
         # Sizes leave room for a scroll bar, or its coming and going would change them for ever.
         self._margins = grid_margins(self.font(), ranked=self.is_ranked)
         room = self.maximumViewportSize().shrunkBy(self._margins)
+        zoom = _ZOOM_STEP**self.model.selection.grid_zoom
         if self._values is None:
             heads = list(attention.all_heads())
-            self.cells = GridLayout.by_place(heads, attention.heads, room, self.zoom)
+            self.cells = GridLayout.by_place(heads, attention.heads, room, zoom)
         else:
             room -= QSize(self.verticalScrollBar().sizeHint().width(), 0)
             line = QFontMetrics(small_font(self.font())).height()
-            self.cells = GridLayout.ranked(ranked(self._values), room, self.zoom, line)
+            self.cells = GridLayout.ranked(ranked(self._values), room, zoom, line)
         hidden, window = self.cells.size - self._window().size(), self._window()
         for bar, excess, page in (
             (self.horizontalScrollBar(), hidden.width(), window.width()),

@@ -32,15 +32,18 @@ class LayersView(RunView):
         self.heatmap = Heatmap("Values by token and layer")
         self.profile = Chart("Profile of the selected token")
         self._value = choice("Value", _BY_TITLE, lambda t: model.select(layer_value=_BY_TITLE[t]))
-        curve = choice("Colour scale", CURVES, self.heatmap.set_curve)
+        self._curve = choice("Colour scale", CURVES, lambda curve: model.select(layer_curve=curve))
         body = split((self.heatmap, 3), (self.profile, 2), vertical=True)
-        column(toolbar(self._value, curve), body, grow=body, into=self)
+        column(toolbar(self._value, self._curve), body, grow=body, into=self)
         self.heatmap.cell_chosen.connect(self._choose_cell)
         self.profile.point_chosen.connect(lambda _, layer: model.select(layer=layer))
 
     def follow(self, before: Selection | None) -> None:
         run, contents, selection = self.model.run, self.model.contents, self.model.selection
         name, step = selection.layer_value, self.model.generated
+        if before is None or selection.layer_curve != before.layer_curve:
+            show_quietly(self._curve, selection.layer_curve)
+            self.heatmap.set_curve(selection.layer_curve)
         if before is None or name != before.layer_value:
             show_quietly(self._value, _TITLES[name])
             self.heatmap.set_color_map(selection.colors or None)

@@ -223,6 +223,9 @@ def test_selection_and_zoom_come_back(window, page, view):
     page.model.select(layer=7, head=2, curve="log", order="entropy")
     page.model.select_tokens([28])
     wheel(view.heatmap, 4)
+    side = view.heads.grid.cells.side
+    press(view.heads.grid, Key.Key_Plus)
+    assert view.heads.grid.cells.side > side
     selection, zoom = page.model.selection, view.heatmap.zoom_state()
     window.trigger("reload")
     wait_until(lambda: window.page and window.page.main_figure().zoomed)
