@@ -79,7 +79,9 @@ def through_the_window(model, scratch):
 
         drop(window, model)
         yield from run("weights.compress", small, "Compressing SmolLM2-135M in the window")
-        page = drop(window, small)
+        with watching_stalls() as gaps:
+            page = drop(window, small)
+        yield under("Opening the result: longest stall", max(gaps), 50, "ms")
         page.tensors.outputs.dtype.setCurrentText("BF16")
         yield from run("weights.decompress", restored, "Decompressing it")
         yield from run("weights.compare", model, "Comparing it with the original")

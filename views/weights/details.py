@@ -19,14 +19,13 @@ class Details(QWidget):
         super().__init__()
         self._selection = selection
         self._reader = Reader(self)
-        self.values = ValuesPanel(selection)
         self._retention = retention
         self._fragments: list[FragmentInfo] = []
-        # Built when they first show, which keeps opening a file quick.
+        # Built when they first show, so that opening a file is no single long stall.
+        self._values: ValuesPanel | None = None
         self._coefficients: CoefficientsPanel | None = None
         self._quality: QualityPanel | None = None
         self._panels = QStackedWidget()
-        self._panels.addWidget(self.values)
         self.tabs = QTabBar(expanding=False, usesScrollButtons=False)
         self.tabs.setAccessibleName("What to show of the tensor")
         self.tabs.addTab("Values")
@@ -44,8 +43,9 @@ class Details(QWidget):
         bar = row(self.tabs, gap, self._slider_row, self._scale_row, grow=gap)
         bar.setContentsMargins(0, 2, 10, 0)
         column(bar, self._panels, grow=self._panels, into=self)
+        self._slider_row.hide()
         selection.chosen.connect(self._follow_selection)
-        self._show_panel()
+        selection.values_changed.connect(self._show_panel)
 
     @property
     def _compressed(self) -> bool:
@@ -53,7 +53,6 @@ class Details(QWidget):
 
     def _follow_selection(self) -> None:
         self.tabs.setTabText(1, "Coefficients" if self._compressed else "Quality")
-        self._show_panel()
         self._show_fragments([])
         weights, name = self._selection.weights, self._selection.name
         if name is not None and self._compressed:
@@ -62,12 +61,18 @@ class Details(QWidget):
             self._reader.cancel()
 
     def _show_panel(self) -> None:
-        panel = self._compression_panel() if self.tabs.currentIndex() else self.values
+        panel = self._compression_panel() if self.tabs.currentIndex() else self._values_panel()
         if self._panels.indexOf(panel) < 0:
             self._panels.addWidget(panel)
         self._panels.setCurrentWidget(panel)
         self._slider_row.setVisible(self._compressed)
         self._scale_row.setVisible(panel is not self._quality)
+
+    def _values_panel(self) -> QWidget:
+        if self._values is None:
+            self._values = ValuesPanel(self._selection)
+            self._set_curve(self.scale.currentText())
+        return self._values
 
     def _compression_panel(self) -> QWidget:
         if not self._compressed:
@@ -76,7 +81,7 @@ class Details(QWidget):
         if self._coefficients is None:
             self._coefficients = CoefficientsPanel(self._selection)
             self._coefficients.show_fragments(self._fragments)
-            self._coefficients.heatmap.set_curve(self.scale.currentText())
+            self._set_curve(self.scale.currentText())
         return self._coefficients
 
     def _show_fragments(self, fragments: list[FragmentInfo]) -> None:
@@ -95,6 +100,5 @@ class Details(QWidget):
         self._selection.use_fragments(first if first < self.slider.maximum() else None)
 
     def _set_curve(self, curve: str) -> None:
-        self.values.heatmap.set_curve(curve)
-        if self._coefficients:
-            self._coefficients.heatmap.set_curve(curve)
+        for panel in filter(None, (self._values, self._coefficients)):
+            panel.heatmap.set_curve(curve)

@@ -1,6 +1,7 @@
 """The page of a weights file or a model folder."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,6 @@ class WeightsPage(Page):
         self.selected = TensorSelection(source, self)
         self.comparison = ComparisonModel(source, host.jobs, self)
         self.tensors = TensorsView(self.selected)
-        self.histogram = Chart("Histogram")
-        self.histogram.setFixedHeight(160)
         #: The map's choice, kept here because that view is built only when it first shows.
         self._measure = ""
         self._layers: LayersView | None = None
@@ -35,14 +34,19 @@ class WeightsPage(Page):
         self.add_view("Layers", self._build_layers)
         self.add_view("Compare", lambda: CompareView(self.selected, self.comparison, host))
         self.selected.chosen.connect(self._inspect)
-        self.selected.chosen.connect(self.histogram.reset_zoom)
         self.selected.statistics_changed.connect(self._inspect)
         self.tensors.tree.arranged.connect(self._inspect)
         self.comparison.changed.connect(self._inspect)
         self.comparison.changed.connect(self._warn_of_ratios)
-        self._inspect()
-        self.inspector.show_facts("Model", facts.model_facts(source))
         self._warn_of_ratios()
+
+    @cached_property
+    def histogram(self) -> Chart:
+        """Built once there is a tensor, so that opening a file is no single long stall."""
+        chart = Chart("Histogram")
+        chart.setFixedHeight(160)
+        self.selected.chosen.connect(chart.reset_zoom)
+        return chart
 
     def commands(self) -> Mapping[str, Callable[[], object]]:
         outputs = self.tensors.outputs
@@ -102,3 +106,4 @@ class WeightsPage(Page):
         # Blank rather than hidden while the next tensor loads, so that the panel stays still.
         self.inspector.show_facts("Statistics", facts.statistics_facts(statistics))
         self.inspector.show_widget("Histogram", self.histogram)
+        self.inspector.show_facts("Model", facts.model_facts(self.source))
