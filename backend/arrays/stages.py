@@ -12,6 +12,7 @@ CHECKSUM_BYTES = 4
 #: What a stage raises on corrupt input.
 DECODE_ERRORS = (ValueError, RuntimeError, zlib.error)
 _BLOSC_HEADER = struct.Struct("<4xI4xI")  # decoded size, encoded size
+_ZSTD_FIRST_BYTES = 32768
 _ZSTD_BLOCK_BYTES = 64 * limits.MIB
 
 
@@ -38,11 +39,13 @@ def _zstd(data: bytes, most: int) -> bytes:
     import zstandard
 
     blocks, room = [], most + 1
+    # A read allocates all that it asks for, so a loose bound is approached in growing steps.
+    step = room if room <= _ZSTD_BLOCK_BYTES else _ZSTD_FIRST_BYTES
     try:
         with zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True) as stream:
-            while room and (block := stream.read(min(room, _ZSTD_BLOCK_BYTES))):
+            while room and (block := stream.read(min(room, step))):
                 blocks.append(block)
-                room -= len(block)
+                room, step = room - len(block), min(4 * step, _ZSTD_BLOCK_BYTES)
     except zstandard.ZstdError as error:
         raise ValueError(error) from error
     if not room:

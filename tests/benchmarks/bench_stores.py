@@ -82,21 +82,22 @@ def calculations(window, root):
     shutil.rmtree(root / "a")
 
     def is_indexed():
-        page = window.page
-        return page.source.path == root and page.show_view("Calculations").count.text() == wanted
+        page, wanted = window.page, f"Calculations: {GROUPS * 40:,}\n"
+        return page.source.path == root and wanted in page.inspector.text()
 
-    wanted = f"{GROUPS * 40:,} calculations"
     took, stall = timed(lambda: drop(window, root, wait=False), is_indexed)
     some = sorted(root.iterdir())[:1000]
     each = best_time(lambda: [zarr.open_group(g, mode="r").attrs["calc_id"] for g in some]) / 1000
     title = "Store: table of 800,000 calculations, against zarr's attrs (timed on 1 group in 20)"
     yield faster(title, took, each * GROUPS, 2)
+    _, tab_stall = timed(lambda: window.page.show_view("Calculations"), lambda: True)
     view = window.page.show_view("Calculations")
     took, search_stall = timed(
         lambda: view.search.setText("19999_07"), lambda: view.table.rows.total == 1
     )
     yield under("Store: search 800,000 calculations", took * 1000, 500, "ms")
-    yield under("Store: longest stall with that table", max(stall, search_stall), STALL_MS, "ms")
+    longest = max(stall, tab_stall, search_stall)
+    yield under("Store: longest stall with that table", longest, STALL_MS, "ms")
 
 
 def long_attribute(window, root):

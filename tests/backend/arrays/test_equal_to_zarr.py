@@ -163,6 +163,12 @@ def test_a_shard_in_a_zip_is_inflated_once(tmp_path, monkeypatch, method):
     place.tree.close()
 
 
+def test_a_chunk_of_long_strings(tmp_path):
+    values = np.array(["é" * 300_000, "", "b" * 70_000], STRING)
+    write(tmp_path, values, compressors="zstd")
+    assert_same(ours(tmp_path).read(), values)
+
+
 def test_a_rewritten_shard_is_read_anew(tmp_path):
     written = write(tmp_path, np.array([0, 0, 1, 2]), (2,), shards=(4,))
     array = ours(tmp_path)
