@@ -3,7 +3,7 @@
 import gzip
 import json
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ _SHUFFLES = {"noshuffle": 0, "shuffle": 1, "bitshuffle": 2}
 _Encoder = Callable[[NDArray[Any]], bytes]
 
 
-def shard_blocks(array: Array, rows: NDArray[Any], where: Path) -> Iterator[bytes]:
+def shard_blocks(array: Array, runs: Iterable[NDArray[Any]], where: Path) -> Iterator[bytes]:
     """The stored chunks and then the index, or nothing if every row is the fill value."""
     length = array.chunks[0]
     shard_length = (array.metadata.shards or array.chunks)[0]
@@ -29,12 +29,12 @@ def shard_blocks(array: Array, rows: NDArray[Any], where: Path) -> Iterator[byte
     with _encoding(where):
         encode = _encoder(array)
     position = 0
-    for number, start in enumerate(range(0, len(rows), length)):
-        chunk = rows[start : start + length]
+    chunks = (run[start : start + length] for run in runs for start in range(0, len(run), length))
+    for number, chunk in enumerate(chunks):
         if _is_all_fill(chunk, array):
             continue
         if len(chunk) < length:
-            chunk = np.concatenate([chunk, _filled(array, (length - len(chunk), *rows.shape[1:]))])
+            chunk = np.concatenate([chunk, _filled(array, (length - len(chunk), *chunk.shape[1:]))])
         with _encoding(where):
             data = encode(chunk)
         index[number] = position, len(data)

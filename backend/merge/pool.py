@@ -26,6 +26,7 @@ _CONTEXT = multiprocessing.get_context("spawn")
 _MOST_WORKERS = 60 if sys.platform == "win32" else sys.maxsize
 _FIRST_WORKERS = 2
 _GRACE_SECONDS = 1.0
+_LARGE_BLOCK_BYTES = 30 * 2**20
 
 
 class LocalPool(Executor):
@@ -101,6 +102,8 @@ def _serve(pipe: Connection, lifeline: Connection, preload: str) -> None:
     threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     # No task does linear algebra, and numpy would start a thread a core in every worker.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Once it has freed a large block, glibc keeps freed memory for the next shard to use.
+    bytes(_LARGE_BLOCK_BYTES)
     importlib.import_module(preload)
     with contextlib.suppress(EOFError, OSError):
         while True:

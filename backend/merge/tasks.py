@@ -2,14 +2,12 @@
 
 import itertools
 import json
-import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from runglass.backend import limits
@@ -27,8 +25,9 @@ from runglass.backend.merge.listing import (
     list_travelling,
     source_tree,
 )
-from runglass.backend.merge.merged_array import Piece, Shard
+from runglass.backend.merge.merged_array import Shard
 from runglass.backend.merge.record import Extent, extent_of
+from runglass.backend.merge.rows import read_rows, source_rows
 from runglass.backend.stores.layout import join
 
 
@@ -61,71 +60,31 @@ class WriteShards:
         return names
 
     def _write(self, tree: Tree, shard: Shard) -> str | None:
-        folder = Folder(self.site.staged / shard.array)
         final = self.site.final / shard.array
-        array = open_array(folder)
+        array = open_array(Folder(self.site.staged / shard.array))
         limits.require_memory(final, shard.size)
-        rows = _gather(tree, shard, array)
-        name = join(shard.array, array.metadata.key((shard.number, *[0] * (rows.ndim - 1))))
+        name = join(shard.array, array.metadata.key((shard.number, *[0] * len(array.shape[1:]))))
+        # Rows are encoded as they come, and are held until they have been read back.
+        rows, held = itertools.tee(source_rows(tree, shard, array))
         blocks = shard_blocks(array, rows, final)
         if first := next(blocks, None):
             with writing(final):
                 write_file(self.site.staged, name, itertools.chain([first], blocks))
-        start = shard.number * (array.metadata.shards or array.chunks)[0]
-        _verify(array, start, rows, final)
+        _verify(array, shard.number * (array.metadata.shards or array.chunks)[0], held, final)
         return name if first else None
 
 
-def _gather(tree: Tree, shard: Shard, merged: Array) -> NDArray[Any]:
-    length = sum(piece.stop - piece.start for piece in shard.pieces)
-    rows = np.empty((length, *merged.shape[1:]), merged.dtype)
-    at = 0
-    for piece in shard.pieces:
-        source = _open_piece(tree, piece, shard.array, merged)
-        for start, stop in _steps(source, piece.start, piece.stop):
-            part = rows[at : at + stop - start]
-            part[...] = _read(source, start, stop)
-            if piece.base:
-                part += piece.base
-            at += len(part)
-    return rows
-
-
-def _open_piece(tree: Tree, piece: Piece, name: str, merged: Array) -> Array:
-    source = open_array(tree.child(join(piece.group, name)))
-    same_rows = source.shape[1:] == merged.shape[1:] and source.shape[:1] >= (piece.stop,)
-    integers = source.dtype.kind in "iu" and merged.dtype.kind in "iu"
-    if not same_rows or not (integers or source.dtype == merged.dtype):
-        raise changed_meanwhile(source.node.tree.label())
-    return source
-
-
-def _steps(array: Array, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """Small runs of rows that end where chunks do, so that no chunk is decoded twice."""
-    chunk_bytes = array.chunks[0] * array.dtype.itemsize * math.prod(array.shape[1:])
-    step = array.chunks[0] * max(1, limits.MIB // 4 // chunk_bytes)
-    return itertools.pairwise([start, *range(start - start % step + step, stop, step), stop])
-
-
-def _read(array: Array, start: int, stop: int) -> NDArray[Any]:
-    """Rows that lie within one chunk are not copied."""
-    number, skip = divmod(start, array.chunks[0])
-    if skip + stop - start <= array.chunks[0] and array.chunks[1:] == array.shape[1:]:
-        chunk = array.chunk((number, *[0] * len(array.shape[1:])))
-        if chunk is not None:
-            return chunk[skip : skip + stop - start]
-    return array.read((slice(start, stop),))
-
-
-def _verify(array: Array, first: int, rows: NDArray[Any], final: Path) -> None:
-    for start, stop in _steps(array, first, first + len(rows)):
+def _verify(array: Array, start: int, expected: Iterable[NDArray[Any]], final: Path) -> None:
+    for rows in expected:
+        stop = start + len(rows)
         failure = f"verification failed: rows {start:,} to {stop:,} read back"
         try:
-            written = _read(array, start, stop)
+            written = read_rows(array, start, stop)
         except DamagedError as error:
             raise OutputError(final, f"{failure} damaged: {error.cause}") from error
-        if not identical(written, rows[start - first : stop - first]):
+        if not identical(written, rows):
             raise OutputError(final, f"{failure} different from the sources")
+        start = stop
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,61 @@
+"""Reading a shard's rows from its sources."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runglass.backend.arrays import Array, open_array
+from runglass.backend.files import Tree
+from runglass.backend.merge.listing import changed_meanwhile
+from runglass.backend.merge.merged_array import Shard
+from runglass.backend.stores.layout import join
+
+#: Smaller chunks are handled several at a time.
+_RUN_BYTES = 2**18
+
+
+def source_rows(tree: Tree, shard: Shard, merged: Array) -> Iterator[NDArray[Any]]:
+    """In runs of whole merged chunks, but for the last."""
+    length = sum(piece.stop - piece.start for piece in shard.pieces)
+    parts, part = _parts(tree, shard, merged), np.empty(0)
+    for start, stop in _runs(merged, 0, length):
+        rows = unfilled = np.empty((stop - start, *merged.shape[1:]), merged.dtype)
+        while len(unfilled):
+            part = part if len(part) else next(parts)
+            count = min(len(part), len(unfilled))
+            unfilled[:count] = part[:count]
+            part, unfilled = part[count:], unfilled[count:]
+        yield rows
+
+
+def read_rows(array: Array, start: int, stop: int) -> NDArray[Any]:
+    """Rows that lie within one chunk are not copied."""
+    number, skip = divmod(start, array.chunks[0])
+    if skip + stop - start <= array.chunks[0] and array.chunks[1:] == array.shape[1:]:
+        chunk = array.chunk((number, *[0] * len(array.shape[1:])))
+        if chunk is not None:
+            return chunk[skip : skip + stop - start]
+    return array.read((slice(start, stop),))
+
+
+def _parts(tree: Tree, shard: Shard, merged: Array) -> Iterator[NDArray[Any]]:
+    for piece in shard.pieces:
+        source = open_array(tree.child(join(piece.group, shard.array)))
+        same_rows = source.shape[1:] == merged.shape[1:] and source.shape[:1] >= (piece.stop,)
+        widened = source.dtype.kind in "iu" and merged.dtype == np.int64
+        if not same_rows or not (widened or source.dtype == merged.dtype):
+            raise changed_meanwhile(source.node.tree.label())
+        for start, stop in _runs(source, piece.start, piece.stop):
+            rows = read_rows(source, start, stop)
+            yield rows.astype(merged.dtype) + piece.base if piece.base else rows
+
+
+def _runs(array: Array, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """They end where chunks do, so that no chunk is decoded twice."""
+    chunk_bytes = array.chunks[0] * array.dtype.itemsize * math.prod(array.shape[1:])
+    step = array.chunks[0] * max(1, _RUN_BYTES // chunk_bytes)
+    return itertools.pairwise([start, *range(start - start % step + step, stop, step), stop])
