@@ -52,6 +52,6 @@ def autocorrelation(values: Floats, lags: int) -> Floats:
     """Of one chain that varies, for the lags from 0 on."""
     with np.errstate(all="ignore"):
         centred = values - values.mean()
-        covariance = autocovariance((centred / np.abs(centred).max())[None, None])[0, : lags + 1]
+        covariance = autocovariance((centred / np.abs(centred).max())[None, None], lags + 1)[0]
         correlation: Floats = covariance / covariance[0]
     return correlation

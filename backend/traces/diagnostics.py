@@ -139,44 +139,55 @@ def highest_density(ordered: Floats, mass: float) -> tuple[Floats, Floats]:
     return ordered[rows, start], ordered[rows, start + span]
 
 
-def autocovariance(centred: Floats) -> Floats:
-    """`[element, lag]`, averaged over the chains, each of which has mean zero."""
+def autocovariance(draws: Floats, lags: int) -> Floats:
+    """`[element, lag]` for the first `lags` lags, averaged over the chains."""
     from scipy import fft
 
-    _, chains, length = centred.shape
-    padded = fft.next_fast_len(2 * length, real=True)
-    parts = fft.rfft(centred, padded).view(np.float64)
+    elements, chains, length = draws.shape
+    size = fft.next_fast_len(length + lags, real=True)
+    padded = np.zeros((elements, chains, size))
+    np.subtract(draws, draws.mean(axis=2, keepdims=True), out=padded[:, :, :length])
+    parts = fft.rfft(padded).view(np.float64)
     # The transform is linear, so the chains' spectra are added first and transformed back once.
     squares = np.einsum("ecf,ecf->ef", parts, parts)
-    sums = fft.irfft(squares[:, ::2] + squares[:, 1::2], padded)
-    covariance: Floats = sums[:, :length] / (chains * length)
+    sums = fft.irfft(squares[:, ::2] + squares[:, 1::2], size)
+    covariance: Floats = sums[:, :lags] / (chains * length)
     return covariance
 
 
 def effective_size(halves: Floats) -> Floats:
-    """By Geyer's initial monotone sequence, of split chains whose values are of order 1."""
-    elements, chains, length = halves.shape
-    means = halves.mean(axis=2)
-    covariance = autocovariance(halves - means[:, :, None])
+    """Of split chains whose values are of order 1."""
+    _, chains, length = halves.shape
+    all_pairs = max(1, (length - 1) // 2)
+    # Correlation mostly dies out early, and few lags need a much shorter transform than all.
+    time, ended = _correlation_time(halves, min(all_pairs, max(32, length // 8)))
+    if not ended.all():
+        time[~ended] = _correlation_time(halves[~ended], all_pairs)[0]
+    count = chains * length
+    size: Floats = count / np.maximum(time, 1 / np.log10(count))
+    return size
+
+
+def _correlation_time(halves: Floats, most_pairs: int) -> tuple[Floats, NDArray[np.bool]]:
+    """By Geyer's initial monotone sequence of pairs of lags, and whether that ended by itself."""
+    elements, _, length = halves.shape
+    covariance = autocovariance(halves, 2 * most_pairs)
     within = covariance[:, :1] * length / (length - 1)
-    total = covariance[:, :1] + means.var(axis=1, ddof=1, keepdims=True)
-    last = max(0, (length - 3) // 2)
-    correlation = 1 - (within - covariance[:, : 2 * last + 2]) / total
+    total = covariance[:, :1] + halves.mean(axis=2).var(axis=1, ddof=1, keepdims=True)
+    correlation = 1 - (within - covariance) / total
     correlation[:, 0] = 1
     pairs = correlation[:, ::2] + correlation[:, 1::2]
     ends = pairs <= 0
-    ends[:, last] = True
-    end = ends.argmax(axis=1)
+    ended = ends.any(axis=1)
+    end = np.where(ended, ends.argmax(axis=1), most_pairs - 1)
     falling = np.minimum.accumulate(pairs[:, : end.max()], axis=1)
     kept = falling.sum(axis=1, where=np.arange(end.max()) < end[:, None])
     rows = np.arange(elements)
     even = correlation[rows, 2 * end]
     time = 2 * kept - 1 + np.where((even > 0) | (pairs[rows, end] >= 0), even, 0)
-    count = chains * length
-    size: Floats = count / np.maximum(time, 1 / np.log10(count))
     # A series that never varies, such as the tail of a discrete variable, costs no draws.
-    size[total[:, 0] < 1e-30] = count
-    return size
+    time[total[:, 0] < 1e-30] = 1
+    return time, ended
 
 
 def _r_hat(halves: Floats) -> Floats:

@@ -39,8 +39,11 @@ def summary(folder):
     arviz, found = import_arviz(), []
     posterior = xr.open_zarr(folder, group="posterior", consolidated=False, chunks=None).load()
     arviz.summary(posterior.isel(item=[0]))  # its lazy imports are not timed
-    baseline = best_time(lambda: found.append(arviz.summary(posterior, round_to="none")), 2)
-    ours = best_time(lambda: found.append(summary_of(folder)[1]))
+    baseline = ours = np.inf
+    for _ in range(2):  # in turns, so that both meet the same load
+        once = best_time(lambda: found.append(arviz.summary(posterior, round_to="none")), 1)
+        baseline = min(baseline, once)
+        ours = min(ours, best_time(lambda: found.append(summary_of(folder)[1])))
     for name in ("r_hat", "ess_bulk", "mcse_sd"):
         np.testing.assert_allclose(found[-1].column(name), found[0][name], rtol=1e-6)
     measure = f"Summary of 4 × 1,000 draws × 2,000 elements, against ArviZ {arviz.__version__}"

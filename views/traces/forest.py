@@ -105,7 +105,8 @@ def forest(
             figures[group, place] = _mean_and_intervals(pooled, hdi)
     series: list[Series] = []
     for group, (chain, *_) in enumerate(groups):
-        y = np.arange(len(numbers)) + (group - (len(groups) - 1) / 2) * _SPREAD / len(groups)
+        shift = (group - (len(groups) - 1) / 2) * _SPREAD / len(groups)
+        y = np.arange(len(numbers), dtype=np.float64) + shift
         series += _marks(figures[group], y, "all chains" if pools_all else f"chain {chain}", chain)
     note = notes(
         f"mean, with the 50 % and {hdi * 100:g} % HDI",

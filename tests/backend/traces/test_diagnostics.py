@@ -48,7 +48,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_agrees_with_arviz(kind):
     rng = np.random.default_rng(1)
-    for shape in [(2, 7), (3, 8), (4, 9), (2, 10), (4, 11), (4, 50), (3, 201), (4, 400)]:
+    for shape in [(2, 7), (3, 8), (4, 9), (2, 10), (4, 11), (4, 50), (3, 201), (4, 400), (2, 4)]:
         batch = np.stack([KINDS[kind](rng, shape) for _ in range(4)])
         for draws, row in zip(batch, describe(batch)[0], strict=True):
             wanted = by_arviz(draws)
