@@ -2,15 +2,15 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runglass.backend.analysis.rollout import rollout
 from runglass.backend.analysis.words import find_words, merge_words
-from runglass.backend.matrix import Axis, DenseMatrix, Picture
+from runglass.backend.matrix import Axis, DenseMatrix, Picture, Tile
 from runglass.backend.progress import Progress
 from runglass.backend.runs.attention import NOT_FINITE, Attention, Summary, as_float32
 from runglass.backend.runs.contents import Contents
@@ -28,6 +28,20 @@ _SUBJECTS = {
     "max": "Maximum of layer {layer}",
     "rollout": "Rollout up to layer {layer}",
 }
+
+
+class CausalMatrix(DenseMatrix):
+    """Zeros above the diagonal are masked. A weight there is shown, since it is there."""
+
+    def tile(self, rows: range, columns: range, progress: Progress, *, signed: bool) -> Tile:
+        tile = super().tile(rows, columns, progress, signed=signed)
+        keys = np.arange(columns.start, columns.stop, columns.step)
+        last_queries = np.arange(rows.start, rows.stop, rows.step) + (rows.step - 1)
+        return replace(tile, masked=(keys > last_queries[:, None]) & (tile.values == 0))
+
+    def value(self, row: int, column: int) -> Any:
+        value = self.values[row, column]
+        return None if column > row and value == 0 else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +85,8 @@ def attention_picture(
     low, high = finite_range(cells[:, 1:] if skip_first else cells)
     if skip_first and selection.view != "rollout":
         notes.append("first token left out of the scale")
-    # A weight above the diagonal is shown even in a causal run, since it is there.
-    masked = _above_diagonal(len(cells)) & (cells == 0) if attention.causal else None
     return AttentionPicture(
-        DenseMatrix(cells, masked),
+        CausalMatrix(cells) if attention.causal else DenseMatrix(cells),
         Axis(f"query{noun}", labels),
         Axis(f"key{noun}", labels),
         unit="rollout share" if selection.view == "rollout" else "attention weight",
@@ -126,8 +138,3 @@ def _read(
     corrupt = ", ".join(f"{layer}.{number}" for number in left_out)
     notes = [f"corrupt and left out: {corrupt}"] * bool(corrupt)
     return weights, notes
-
-
-@lru_cache(maxsize=2)
-def _above_diagonal(length: int) -> NDArray[np.bool_]:
-    return ~np.tri(length, dtype=bool)

@@ -19,7 +19,7 @@ MEASURES = {
     "link": "The weight from the chosen cell's query to its key",
 }
 GRID_ZOOMS = range(-5, 12)
-_CHOICES: dict[str, Container[str]] = {
+_CHOICES: dict[str, Container[Any]] = {
     "view": set(VIEWS.values()),
     "curve": CURVES,
     "layer_curve": CURVES,

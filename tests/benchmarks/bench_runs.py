@@ -1,5 +1,6 @@
 """A run of 32 layers × 32 heads × 512² float16 with 8 steps: reading it, and the window on it."""
 
+import gc
 import json
 import os
 import random
@@ -154,6 +155,8 @@ def launch(folder):
 
 def in_the_window(folder, scratch):
     with shown_window() as window:
+        settle()
+        gc.freeze()  # as the application does once its window shows
         with watching_stalls() as gaps:
             page = drop(window, folder)
         yield under("Longest stall while loading a run", max(gaps), 50, "ms")

@@ -83,7 +83,7 @@ class AttentionView(RunView):
         line = self.fontMetrics().height()
         self._above, self._below = _Slot(line + 24), _Slot(2 * line + 35)
         self._top, self._left = _Slot(), _Slot()
-        self._unbuilt = ["controls", "heads", "steps", "text"]
+        self._unbuilt = ["controls", "steps", "text", "heads"]
         pictures = split((self._left, 36), (self._stack, 64))
         self._body = split((self._top, 1), (pictures, 7), vertical=True)
         self._body.setStretchFactor(0, 0)
