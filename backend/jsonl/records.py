@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from runglass.backend import limits
 from runglass.backend.errors import DamagedError
 from runglass.backend.jsonl.content import BLOCK_BYTES, Content
-from runglass.backend.jsonl.lines import REFUSALS, line_ends, parse_block, split_lines
+from runglass.backend.jsonl.lines import REFUSALS, parse_block, split_lines
 from runglass.backend.jsonl.scan import scan
 from runglass.backend.jsonl.stored_index import Offsets
 from runglass.backend.progress import Progress
+from runglass.backend.series.priority import give_way
 
 _BLOCK_RECORDS = 8192
 
@@ -65,6 +66,7 @@ class Records:
             progress.check()
             offsets = self._offsets(start, min(stop, start + _BLOCK_RECORDS), progress)
             while len(offsets):
+                give_way()
                 length = int(offsets.searchsorted(offsets[0] + BLOCK_BYTES))
                 data = _read(self.content, offsets[:length], progress)
                 yield Block(self.content.label, start, length, data)
@@ -118,12 +120,13 @@ def _read(content: Content, offsets: NDArray[np.int64], progress: Progress) -> b
     stop, _ = content.find_line_end(int(offsets[-1]), progress.check)
     data = content.read(first, min(stop - first, BLOCK_BYTES + limits.LINE_BYTES + 1))
     content.require_unchanged()
-    starts = offsets - first
-    stops = np.append(line_ends(data[:-1]) + 1, len(data))
+    starts, octets = offsets - first, np.frombuffer(data, np.uint8)
     if starts[-1] >= len(data):
         raise _changed(content.label)
-    if np.array_equal(starts[1:], stops[:-1]):
+    ends_line = octets[:-1] == ord("\n")
+    if np.count_nonzero(ends_line) == len(starts) - 1 and ends_line[starts[1:] - 1].all():
         return data
+    stops = np.append(np.flatnonzero(ends_line) + 1, len(data))
     stops = stops[stops.searchsorted(starts, "right")]
     return b"".join(data[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True))
 

@@ -11,6 +11,7 @@ from runglass.backend.jsonl.content import BLOCK_BYTES, Content
 from runglass.backend.jsonl.lines import TOO_DEEP, Verdict, fault_of, judge_block
 from runglass.backend.jsonl.nesting import pieces_nest_too_deep
 from runglass.backend.progress import Progress
+from runglass.backend.series.priority import give_way
 
 _FIRST_BLOCK_BYTES = 65536  # so that the first records show at once, even from a slow disk
 
@@ -36,6 +37,7 @@ def scan(content: Content, start: int, progress: Progress) -> Iterator[Stretch]:
         else:
             stretch = _one_line(content, start, progress)
         yield stretch
+        give_way()
         start, length = stretch.stop, BLOCK_BYTES
 
 

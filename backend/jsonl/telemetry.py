@@ -15,6 +15,7 @@ from runglass.backend.jsonl.columns import ABSENT, Column, ColumnReader
 from runglass.backend.jsonl.fields import flatten, preview
 from runglass.backend.jsonl.records import Block, Records
 from runglass.backend.progress import Progress
+from runglass.backend.series.priority import give_way
 from runglass.backend.series.pyramid import Floats
 from runglass.backend.series.series import Series, SeriesBuilder
 
@@ -216,7 +217,12 @@ def reach_of(series: Series) -> float:
 
 
 def _series_of(builders: Mapping[str, SeriesBuilder]) -> dict[str, Series]:
-    return {name: series for name, builder in builders.items() if (series := builder.series())}
+    made = {}
+    for name, builder in builders.items():
+        give_way()
+        if series := builder.series():
+            made[name] = series
+    return made
 
 
 class _LaneNames(dict[Any, int]):

@@ -10,6 +10,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QMenu, QScrollBar
 
 from runglass.backend.progress import Progress
+from runglass.backend.series.priority import drawing
 from runglass.backend.series.tracks import RangeStatistics, Span, Track, Tracks
 from runglass.models.reader import Reader
 from runglass.views.common.plot import ARROWS, Plot
@@ -183,7 +184,8 @@ class Timeline(Plot):
     def drawForeground(self, painter: QPainter, rect: QRectF) -> None:
         super().drawForeground(painter, rect)
         if self.shown.tracks.tracks and not self.message:
-            Painting(painter, self.shown, self._layout(), self.theme, self._strokes).paint()
+            with drawing:
+                Painting(painter, self.shown, self._layout(), self.theme, self._strokes).paint()
 
     def hover(self, position: QPointF) -> None:
         layout = self._layout()
