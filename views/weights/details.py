@@ -100,5 +100,6 @@ class Details(QWidget):
         self._selection.use_fragments(first if first < self.slider.maximum() else None)
 
     def _set_curve(self, curve: str) -> None:
-        for panel in filter(None, (self._values, self._coefficients)):
-            panel.heatmap.set_curve(curve)
+        for panel in (self._values, self._coefficients):
+            if panel is not None:
+                panel.heatmap.set_curve(curve)
