@@ -25,8 +25,6 @@ _VARIABLE_LENGTH = ("vlen-utf8", "vlen-bytes")
 # These build whatever their input describes, so no size can be checked beforehand.
 _UNBOUNDED = ("json2", "msgpack2", "vlen-array")
 _TYPE_OPTIONS = ("dtype", "astype", "encode_dtype", "decode_dtype")
-# zarr-python makes several Python objects for each chunk of a shard.
-_INNER_CHUNKS = 2**18
 
 
 @dataclass(frozen=True)
@@ -93,8 +91,8 @@ def as_v3(codecs: list[Codec]) -> list[dict[str, Any]]:
 
 def _guarded_shard(options: dict[str, Any], items: int, most: int) -> dict[str, Any]:
     inner_items = math.prod(options["chunk_shape"])
-    if not 0 < items // inner_items <= _INNER_CHUNKS:
-        raise ValueError(f"a shard in this form can hold up to {_INNER_CHUNKS:,} chunks")
+    if not 0 < items // inner_items <= limits.SHARD_CHUNKS:
+        raise ValueError(f"a shard in this form can hold up to {limits.SHARD_CHUNKS:,} chunks")
     inner = guarded(parse_codecs(options["codecs"]), inner_items, most)
     return {**options, "codecs": as_v3(inner)}
 

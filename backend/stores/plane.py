@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,17 +145,19 @@ class Plane:
 
     def _reduced(self, rows: range, columns: range, reduce: Reduce, progress: Progress) -> Tile:
         down, across = plan_reading(self.values, self._axes, (rows, columns), PICTURE_BYTES)
+        visible = (rows.stop - rows.start) * (columns.stop - columns.start)
+        note = _sampling_note(down.cells * across.cells, visible)
+        # A sample's chunks lie far apart, and would push out those that a zoomed view needs.
+        plane = replace(self, values=self.values.in_passing()) if note else self
         steps = down.step, across.step
         parts = [
-            [_reduce(self._numbers(r, c, progress), reduce, steps) for c in across.windows]
+            [_reduce(plane._numbers(r, c, progress), reduce, steps) for c in across.windows]
             for r in down.windows
         ]
         spread = np.ix_(
             np.arange(len(rows)) // down.shared_by, np.arange(len(columns)) // across.shared_by
         )
         values, corrupt = (np.block([[p[i] for p in row] for row in parts])[spread] for i in (0, 1))
-        visible = (rows.stop - rows.start) * (columns.stop - columns.start)
-        note = _sampling_note(down.cells * across.cells, visible)
         if not corrupt.any():
             return Tile(rows, columns, values, None, note)
         note = f"{note}\nCorrupt chunks are left blank".strip()

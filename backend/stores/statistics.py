@@ -53,6 +53,7 @@ def summarize(
     values: Values, progress: Progress, part: str = "magnitude", *, everything: bool = False
 ) -> Statistics:
     found = Statistics(values.size)
+    values = values.in_passing() if everything else values
     regions = _regions(values, everything=everything)
     progress.begin("Counting", values.size, "values")
     for piece, corrupt in _pieces(values, regions(), progress):

@@ -1,5 +1,6 @@
 """An array, or one calculation's rows of it, as views read it."""
 
+import copy
 import functools
 import itertools
 import math
@@ -27,6 +28,7 @@ COMPLEX_PARTS: dict[str, Callable[[NDArray[Any]], Any]] = {
 }
 #: Opening a file costs about as much as decoding this many bytes.
 _LEAST_CHUNK_COST = 48_000
+_PASSING_CACHE_BYTES = 16_000_000
 
 
 class _Cached(NamedTuple):
@@ -79,6 +81,12 @@ class Values:
     def is_numeric(self) -> bool:
         """Whether `as_numbers` takes it."""
         return self.dtype.kind in "biufcMm"
+
+    def in_passing(self) -> "Values":
+        """With a small cache of its own, for reading much that will not be wanted again."""
+        twin = copy.copy(self)
+        twin._cache = ChunkCache(_PASSING_CACHE_BYTES)
+        return twin
 
     def in_array(self, selection: Selection) -> Selection:
         """The same selection in the array's own indices."""
