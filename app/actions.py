@@ -102,6 +102,9 @@ WIDGET_KEYS = [
     ("Attention", "Move from cell to cell", "Ctrl+arrows"),
     ("All heads", "Larger and smaller thumbnails", "+  and  −"),
     ("Text", "Select several tokens", "Shift+arrows"),
+    ("Timeline", "Previous and next point", "Left  and  Right"),
+    ("Timeline", "Start and end a range at the cursor", "[  and  ]"),
+    ("Timeline", "Scroll through the plots", "Up  and  Down"),
     ("Tables", "Copy the selected rows", "Ctrl+C"),
     ("Anywhere", "Open the context menu", "Menu, or Shift+F10"),
 ]

@@ -46,10 +46,9 @@ class Panels(QWidget):
         self.drawer.hide()
         column(self.notice, self._down, grow=self._down, into=self)
 
-    def add_page(self, page: Page) -> None:
-        if self._pages.indexOf(page) < 0:
-            self._pages.addWidget(page)
-            self._inspectors.addWidget(page.inspector)
+    def add_page(self, page: QWidget, inspector: QWidget) -> None:
+        self._pages.addWidget(page)
+        self._inspectors.addWidget(inspector)
 
     def show_page(self, page: Page | None, *, has_sources: bool) -> None:
         """With nothing open, the welcome page has the window to itself."""

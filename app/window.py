@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragMoveEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import QMainWindow, QMenu
+from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 from runglass.app.actions import build_menus
 from runglass.app.application import DEMO_RUN
@@ -81,6 +81,9 @@ class MainWindow(QMainWindow):
         self.panels.notice.hide()
         for path in paths:
             self.open(path)
+
+    def adopt(self, page: QWidget, inspector: QWidget) -> None:
+        self.panels.add_page(page, inspector)
 
     def close_source(self, source: Source) -> None:
         for page in self.open_pages.pages:
@@ -176,7 +179,7 @@ class MainWindow(QMainWindow):
 
     def _connect(self) -> None:
         self.open_pages.changed.connect(self._show_pages)
-        self.open_pages.added.connect(self._add_page)
+        self.open_pages.added.connect(self._note_recent)
         self.open_pages.failed.connect(self.report_problem)
         self.open_pages.workspace_found.connect(self.restore)
         self.jobs.started.connect(self._reveal_job)
@@ -210,8 +213,7 @@ class MainWindow(QMainWindow):
         for path in self.settings.recent:
             self._recent_menu.addAction(literal(path), functools.partial(self.open, Path(path)))
 
-    def _add_page(self, page: Page) -> None:
-        self.panels.add_page(page)
+    def _note_recent(self, page: Page) -> None:
         if len(page.source.paths) == 1 and page.source.path != DEMO_RUN:
             self.change_settings(self.settings.with_recent(page.source.path))
 

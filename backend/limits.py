@@ -21,6 +21,8 @@ INFLATION_RATIO = 500
 INFLATION_FLOOR_BYTES = 256 * MIB
 #: One decoded chunk of a Zarr array.
 CHUNK_BYTES = 512 * MIB
+#: Chunks in a shard that is decoded whole, being nested or having an unusual index.
+SHARD_CHUNKS = 2**18
 #: Axes of an array or a tensor.
 DIMENSIONS = 32
 #: The header of a safetensors file, as in the safetensors library.

@@ -1,6 +1,7 @@
 """The item model for a JSON value. Long lists are folded into ranges, so size costs nothing."""
 
 import itertools
+import json
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,6 @@ from runglass.backend.units import format_count
 from runglass.models.items import ROOT, Index, Role, one_line, tooltip
 
 _FOLD = 100
-_JSON_WORDS = {None: "null", True: "true", False: "false"}
 
 
 class _Node:
@@ -44,7 +44,7 @@ class _Node:
             return f"{{{format_count(len(value), 'key')}}}"
         if isinstance(value, list | tuple):
             return f"[{format_count(len(value), 'item')}]"
-        return _JSON_WORDS[value] if isinstance(value, bool | None) else str(value)
+        return json.dumps(value) if isinstance(value, bool | float | None) else str(value)
 
     def _members(self) -> list[tuple[Any, Any]]:
         if isinstance(self.value, dict):

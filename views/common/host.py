@@ -16,6 +16,9 @@ class Host(Protocol):
     def open(self, *paths: Path, kind: str | None = None) -> None:
         """Open one source, with the arguments of `open_source`, or show it if it is open."""
 
+    def adopt(self, page: QWidget, inspector: QWidget) -> None:
+        """Take in a page that is being built."""
+
     def close_source(self, source: Source) -> None: ...
 
     def sources(self) -> list[Source]:

@@ -14,6 +14,7 @@ from runglass.views.common.theme import appearance
 _GAP = 10
 _NAME_SHARE = 0.46
 _MOST_CHARACTERS = 600
+_WIDTHS_KEPT = 8
 
 #: A name and a value. With no name, the value takes the whole width.
 Fact = tuple[str, object]
@@ -32,13 +33,14 @@ class Facts(QWidget):
         copy = QAction("Copy", self)
         copy.triggered.connect(self._copy)
         self.addAction(copy)
-        self._laid_out: tuple[int, list[tuple[QTextLayout, str]], int] | None = None
+        # By width: a scroll area tries several in turn, with and without its bar.
+        self._laid_out: dict[int, tuple[list[tuple[QTextLayout, str]], int]] = {}
         self.set_facts(facts)
 
     def set_facts(self, facts: Iterable[Fact]) -> None:
         shown = [(name, format_cell(value)) for name, value in facts]
         if shown != self.facts:
-            self.facts, self._laid_out = shown, None
+            self.facts, self._laid_out = shown, {}
             self.setAccessibleDescription(self.text()[:2000])
             self.updateGeometry()
             self.update()
@@ -59,14 +61,16 @@ class Facts(QWidget):
                 layout.draw(painter, QPointF())
 
     def _layouts(self, width: int) -> tuple[list[tuple[QTextLayout, str]], int]:
-        if self._laid_out is None or self._laid_out[0] != width:
+        if width not in self._laid_out:
+            if len(self._laid_out) >= _WIDTHS_KEPT:
+                self._laid_out.clear()
             layouts, top = [], 0.0
             for cells in self._cells(width):
                 row = [(self._set(text, x, top, room), color) for text, x, room, color in cells]
                 top += max(layout.boundingRect().height() for layout, _ in row) + 3
                 layouts += row
-            self._laid_out = (width, layouts, int(top))
-        return self._laid_out[1:]
+            self._laid_out[width] = (layouts, int(top))
+        return self._laid_out[width]
 
     def _cells(self, width: int) -> Iterator[list[tuple[str, float, float, str]]]:
         advance = self.fontMetrics().horizontalAdvance

@@ -48,6 +48,8 @@ class Page(QWidget):
         self._restoring: set[str] = set()
         self.tabs.currentChanged.connect(self._build_current)
         column(self.notice, self.tabs, grow=self.tabs, into=self)
+        # Now, while it is empty: Qt restyles every child of a widget that gets a new parent.
+        host.adopt(self, self.inspector)
 
     def commands(self) -> Mapping[str, Callable[[], object]]:
         """The actions of `app/actions.py` that this page can carry out now, by id."""
