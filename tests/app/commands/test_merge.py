@@ -145,8 +145,8 @@ def running(tmp_path):
     for name in "ab":
         write_group(tmp_path / f"in/{name}.zarr", {}, {"x": {"chunks": (1,)}}, x=np.ones(1, "u1"))
         metadata = tmp_path / f"in/{name}.zarr/x/zarr.json"
-        metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"shape": [10**8]}))
-    arguments = command(tmp_path / "in", tmp_path / "out", "--chunks-per-shard", "1e8")
+        metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"shape": [10**7]}))
+    arguments = command(tmp_path / "in", tmp_path / "out", "--chunks-per-shard", "1e7")
     program = [sys.executable, "-m", "runglass.app", *arguments]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with psutil.Popen(program, text=True, start_new_session=True, **pipes) as merge:

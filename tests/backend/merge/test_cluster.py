@@ -47,7 +47,7 @@ def cluster(tmp_path_factory):
 
         def start(*arguments):
             command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
-            process = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
             stack.callback(process.wait)
             stack.callback(process.kill)
             return process
@@ -59,7 +59,8 @@ def cluster(tmp_path_factory):
         stack.enter_context(client)
         client.wait_for_workers(2, timeout=120)
         for process in (scheduler, *workers):
-            assert {c.laddr.ip for c in process.net_connections()} == {"127.0.0.1"}
+            sockets = psutil.Process(process.pid).net_connections()
+            assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
         address = json.loads(contact.read_text())["address"]
         yield SimpleNamespace(address=address, workers=workers, client=client)
 
