@@ -38,8 +38,7 @@ def snapshot(
     path: Path, suffix: str, size: tuple[int, int], view: str | None, selection: Mapping[str, Any]
 ) -> tuple[bytes, list[Problem]]:
     """The content of the figure's file, and the source's problems."""
-    owns_application = QApplication.instance() is None
-    if owns_application:
+    if QApplication.instance() is None:
         Application(["runglass", "-platform", "offscreen"])
         qInstallMessageHandler(lambda *_: None)  # that platform remarks on all that it lacks
     errors: list[BaseException] = []
@@ -55,8 +54,7 @@ def snapshot(
         window.close()
         window.deleteLater()
         settle()
-        if owns_application:
-            pool().shut_down()
+        pool().shut_down()
 
 
 def _load(

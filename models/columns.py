@@ -8,7 +8,17 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt
 
 from runglass.backend.columns import Column, arrange, rows_for_export
-from runglass.models.items import ALERT_ROLE, LEFT, RIGHT, ROOT, Index, Role, one_line, tooltip
+from runglass.models.items import (
+    CELL_ROLES,
+    LEFT,
+    RIGHT,
+    ROOT,
+    Cell,
+    Index,
+    Role,
+    one_line,
+    tooltip,
+)
 from runglass.models.reader import Reader
 
 
@@ -68,16 +78,17 @@ class ColumnsModel(QAbstractTableModel):
             return LEFT if column.is_text else RIGHT
         return tooltip(column.help) if role == Role.TOOLTIP and column.help else None
 
+    def cell(self, row: int, column: int) -> Cell:
+        shown, item = self.columns[column], self.item_at(row)
+        text, alerts = one_line(shown.format(shown.value(item))), shown.alert and shown.alert(item)
+        return text, LEFT if shown.is_text else RIGHT, bool(alerts)
+
     def data(self, index: Index, role: int = 0) -> Any:
-        if role not in _ROLES or not index.isValid():
+        if role in CELL_ROLES and index.isValid():
+            return self.cell(index.row(), index.column())[CELL_ROLES.index(role)]
+        if role != Role.TOOLTIP or not index.isValid():
             return None
         column, item = self.columns[index.column()], self.item_at(index.row())
-        if role == Role.DISPLAY:
-            return one_line(column.format(column.value(item)))
-        if role == Role.ALIGNMENT:
-            return LEFT if column.is_text else RIGHT
-        if role == ALERT_ROLE:
-            return bool(column.alert and column.alert(item))
         if column.tip:
             return tooltip(column.tip(item))
         return tooltip(column.format(column.value(item))) if column.is_text else None
@@ -108,6 +119,3 @@ class ColumnsModel(QAbstractTableModel):
         ]
         self.changePersistentIndexList(kept, moved)
         self.layoutChanged.emit()
-
-
-_ROLES = (Role.DISPLAY, Role.ALIGNMENT, Role.TOOLTIP, ALERT_ROLE)

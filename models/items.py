@@ -27,6 +27,11 @@ class Role:
     ALIGNMENT = Qt.ItemDataRole.TextAlignmentRole.value
 
 
+#: How a table's cell looks: the values of `CELL_ROLES`.
+Cell = tuple[str, int, bool]
+CELL_ROLES = (Role.DISPLAY, Role.ALIGNMENT, ALERT_ROLE)
+
+
 def one_line(text: str, most: int = _CELL_CHARACTERS) -> str:
     """Users' text for a cell or a label: short, with control characters made visible."""
     return _UNPRINTABLE.sub(_visible, shortened(text, most))

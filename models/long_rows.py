@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QAbstractTableModel, QObject, Qt, Signal
 
 from runglass.backend.progress import Progress
-from runglass.models.items import LEFT, RIGHT, ROOT, Index, Role, one_line, tooltip
+from runglass.models.items import LEFT, RIGHT, ROOT, Cell, Index, Role, one_line, tooltip
 from runglass.models.reader import Reader
 
 _READ_AHEAD = 60
@@ -96,16 +96,24 @@ class LongModel(QAbstractTableModel):
             return RIGHT if role == Role.ALIGNMENT else None
         if section >= len(self.headers):
             return None
-        header = self.headers[section]
-        return _cell(header.title, header, role) if role in _ROLES else None
+        return _for_role(self.headers[section].title, self.headers[section], role)
+
+    def cell(self, row: int, column: int) -> Cell:
+        return (
+            one_line(self.text(row, column)),
+            LEFT if self.headers[column].is_text else RIGHT,
+            False,
+        )
+
+    def text(self, row: int, column: int) -> str:
+        """Of a row in the window. Empty until it has been read."""
+        held = self.row(self.window.start + row)
+        return held.cells[column] if held and column < len(held.cells) else ""
 
     def data(self, index: Index, role: int = 0) -> Any:
-        if role not in _ROLES or not index.isValid():
+        if not index.isValid():
             return None
-        row, column = self.row(self.window.start + index.row()), index.column()
-        if row is None or column >= len(row.cells):
-            return None
-        return _cell(row.cells[column], self.headers[column], role)
+        return _for_role(self.text(index.row(), index.column()), self.headers[index.column()], role)
 
     def _hold(self, wanted: range, rows: Sequence[Row]) -> None:
         self._held, self._held_range = rows, wanted
@@ -118,10 +126,9 @@ class LongModel(QAbstractTableModel):
             self.headerDataChanged.emit(Qt.Orientation.Vertical, 0, last)
 
 
-_ROLES = (Role.DISPLAY, Role.ALIGNMENT, Role.TOOLTIP)
-
-
-def _cell(text: str, header: Header, role: int) -> str | int:
+def _for_role(text: str, header: Header, role: int) -> str | int | None:
     if role == Role.ALIGNMENT:
         return LEFT if header.is_text else RIGHT
-    return one_line(text) if role == Role.DISPLAY else tooltip(text)
+    if role == Role.DISPLAY:
+        return one_line(text)
+    return tooltip(text) if role == Role.TOOLTIP else None

@@ -5,6 +5,7 @@ from PySide6.QtGui import QGuiApplication, QKeyEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QScrollBar
 
 from runglass.models.long_rows import LongModel
+from runglass.views.common.delegates import CellDelegate
 from runglass.views.common.table import TableView
 
 _REFIT_MS = 150
@@ -27,6 +28,7 @@ class LongTable(TableView):
         self._fitted: tuple[str, ...] | None = None
         self._following = False
         self.setModel(self.rows)
+        self.setItemDelegate(CellDelegate(self, self.rows))
         self.setAutoScroll(False)
         self.verticalHeader().show()
         # Qt's own bar only keeps the room free for ours, which lies over it.
@@ -62,8 +64,7 @@ class LongTable(TableView):
         self._place()
 
     def cell_text(self, row: int, column: int) -> object:
-        held = self.rows.row(self.rows.window.start + row)
-        return held.cells[column] if held and column < len(held.cells) else ""
+        return self.rows.text(row, column)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, page, total = Qt.Key, self._page, self.rows.total

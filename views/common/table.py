@@ -12,23 +12,21 @@ from PySide6.QtGui import (
     QKeySequence,
     QPainter,
     QPaintEvent,
-    QPalette,
 )
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
     QMenu,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
     QTableView,
 )
 
 from runglass.backend.columns import Column
 from runglass.backend.export import as_plain_cell
 from runglass.models.columns import ColumnsModel
-from runglass.models.items import ALERT_ROLE, RIGHT, Index
+from runglass.models.items import RIGHT
 from runglass.views.common.caption import paint_message
 from runglass.views.common.controls import literal
+from runglass.views.common.delegates import CellDelegate
 from runglass.views.common.saving import save_csv
 from runglass.views.common.theme import appearance
 
@@ -139,7 +137,7 @@ class Table(TableView):
         self._wanted: int | None = None
         self._following = False
         self.setModel(self.rows)
-        self.setItemDelegate(AlertDelegate(self))
+        self.setItemDelegate(CellDelegate(self, self.rows))
         if several:
             self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -212,16 +210,6 @@ class Table(TableView):
 
     def _open(self, index: QModelIndex) -> None:
         self.opened.emit(self.rows.item_at(index.row()))
-
-
-class AlertDelegate(QStyledItemDelegate):
-    def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
-        super().initStyleOption(option, index)
-        if index.data(ALERT_ROLE):
-            palette = option.palette
-            for role in (QPalette.ColorRole.Text, QPalette.ColorRole.HighlightedText):
-                palette.setColor(role, appearance().theme.color("bad"))
-            option.palette = palette
 
 
 def _for_clipboard(value: object) -> str:

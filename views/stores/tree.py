@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QStyleOptionViewItem, QTreeView
 from runglass.backend.stores.source import StoreSource
 from runglass.models.items import ALERT_ROLE, Index
 from runglass.models.stores.tree import SUMMARY_ROLE, StoreTreeModel
-from runglass.views.common.table import AlertDelegate
+from runglass.views.common.delegates import AlertDelegate
 from runglass.views.common.theme import appearance
 
 _GAP = 14
