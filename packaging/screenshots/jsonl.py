@@ -23,6 +23,7 @@ def stage(window: Any, scratch: Path) -> None:
     type_into(search, 'event == "train.step" and grad_norm > 2')
     press(search, Qt.Key.Key_Return)
     click_row(named(page, "Records"), 1)
+    named(page, "Records").fit_columns()  # which the table would do a moment later
     named(page, "Smoothing").setValue(4)
 
 
