@@ -4,6 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+__all__ = [
+    "CancelledError",
+    "DamagedError",
+    "LimitError",
+    "OutputError",
+    "RequestError",
+    "RunglassError",
+    "UnsupportedError",
+]
+
 
 class RunglassError(Exception):
     """A fault that users can act on: `where` names the file or item, `cause` what is wrong."""

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from runglass.backend.errors import CancelledError
 
+__all__ = ["Progress"]
+
 
 class Progress:
     """The work reports to it and is stopped through it. Safe to use from several threads.
