@@ -55,7 +55,8 @@ class TensorTree(QTreeView):
         watch.timeout.connect(self._follow_problems)
         watch.start()
         self.arrange(self.arrangement)
-        Reader(self).request(self._weights.retentions, self._take_retentions)
+        # The survey takes the GIL often, so it waits until the first tensor is on screen.
+        selection.statistics_changed.connect(self._survey, Qt.ConnectionType.SingleShotConnection)
 
     def arrange(self, arrangement: Arrangement) -> None:
         self.arrangement = arrangement
@@ -110,6 +111,9 @@ class TensorTree(QTreeView):
         key, now = COLUMNS[column].title.lower(), self.arrangement
         descending = not now.descending if key == now.sort_by else key not in ("name", "dtype")
         self.arrange(replace(now, sort_by=key, descending=descending))
+
+    def _survey(self) -> None:
+        Reader(self).request(self._weights.retentions, self._take_retentions)
 
     def _take_retentions(self, retentions: dict[str, float]) -> None:
         self.retentions = retentions
