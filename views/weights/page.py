@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from PySide6.QtCore import QTimer
+
 from runglass.backend.weights import Weights
 from runglass.models.weights.comparison import ComparisonModel
 from runglass.models.weights.selection import TensorSelection
@@ -16,6 +18,7 @@ from runglass.views.weights.compare import CompareView, ask_for_original
 from runglass.views.weights.layers import LayersView
 from runglass.views.weights.tensors import TensorsView
 
+_NEXT_FRAME_MS = 20
 _RATIO_NOTICE = "Ratios are against float32: halve them for a 16-bit original. HCT is lossy."
 
 
@@ -84,8 +87,9 @@ class WeightsPage(Page):
 
     def _compare(self) -> None:
         if path := ask_for_original(self):
-            self.show_view("Compare")
             self.comparison.start(path)
+            # The Jobs panel opens in this turn of the event loop, and the view in a later one.
+            QTimer.singleShot(_NEXT_FRAME_MS, self, lambda: self.show_view("Compare"))
 
     def _warn_of_ratios(self) -> None:
         unchecked = self.source.compressed and self.comparison.path is None

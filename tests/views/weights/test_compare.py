@@ -24,6 +24,7 @@ from tests.support.window import (
     settle,
     show_view,
     type_into,
+    wait_until,
 )
 
 
@@ -33,6 +34,8 @@ def test_the_notice_leads_to_the_cost_of_each_tensor(
     page = drop(window, compressed)
     answer_file_dialogs(monkeypatch, original)
     click(named(page, "Compare with the original…"))
+    wait_until(lambda: page.current_view == "Compare")
+    settle()
     table, heatmap = named(page, "Differences"), named(page, "Difference")
     assert cells(table)[0][0] == heatmap.picture.title == INCOMPLETE
     assert cells(table)[2] == [K_PROJ, "0.816612", "0.5772", "1.705", "4.54×"]

@@ -223,6 +223,7 @@ def test_the_selection_and_the_zoom_come_back(window, compressed, original, monk
     page = drop(window, compressed)
     answer_file_dialogs(monkeypatch, original)
     choose(window, "weights.compare")
+    wait_until(lambda: page.current_view == "Compare")
     show_view(page, "Layers").measure.setCurrentText("true ratio")
     show_view(page, "Tensors")
     pick(page, V_PROJ)
