@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -14,18 +14,31 @@ from runglass.backend.errors import DamagedError, LimitError
 
 _UNFINISHED_WORD = re.compile(r"[-+.A-Za-z]{0,8}")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_DEPTH_STEPS = np.zeros(256, np.int8)
+_DEPTH_STEPS[list(b"[{")], _DEPTH_STEPS[list(b"]}")] = 1, -1
 
 
 def nests_too_deep(text: bytes) -> bool:
     """Checked before parsing, since parsers recurse."""
-    if text.count(b"[") + text.count(b"{") <= limits.JSON_DEPTH:
+    if len(text) <= limits.MIB and text.count(b"[") + text.count(b"{") <= limits.JSON_DEPTH:
         return False
-    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    quotes = marks == ord('"')
-    brackets = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
-    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
-    return bool(steps.cumsum(dtype=np.int32).max(initial=0) > limits.JSON_DEPTH)
+    return pieces_nest_too_deep(text[n : n + limits.MIB] for n in range(0, len(text), limits.MIB))
+
+
+def pieces_nest_too_deep(pieces: Iterable[bytes]) -> bool:
+    """For a text in pieces, which may be cut anywhere. It stops at the answer."""
+    depth, in_string, backslash = 0, False, b""
+    for piece in pieces:
+        text = (backslash + piece).replace(b"\\\\", b"")
+        backslash = b"\\" if text.endswith(b"\\") else b""
+        marks = np.frombuffer(text.replace(b'\\"', b"").translate(None, _NOT_STRUCTURE), np.uint8)
+        if len(marks):
+            quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string
+            depths = depth + (_DEPTH_STEPS[marks] * ~quoted).cumsum(dtype=np.int64)
+            if depths.max() > limits.JSON_DEPTH:
+                return True
+            depth, in_string = int(depths[-1]), bool(quoted[-1])
+    return False
 
 
 def parse_json(text: bytes, where: str) -> Any:

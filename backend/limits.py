@@ -15,6 +15,16 @@ JSON_BYTES = 128 * MIB
 JSON_DEPTH = 200
 #: One line of a JSONL file.
 LINE_BYTES = 64 * MIB
+#: Invalid lines of a JSONL file that are listed. All are counted.
+INVALID_LINES_LISTED = 500
+#: Levels of brackets and `not` in a filter.
+FILTER_DEPTH = 50
+#: Seconds that a regular expression may work on one record.
+REGEX_SECONDS = 2
+#: The counted repeats of a regular expression, multiplied where they may be nested.
+REGEX_REPEATS = 100_000
+#: Columns of records that are exported as CSV: as many as a spreadsheet takes.
+CSV_COLUMNS = 16_384
 #: How many times its stored size a zip member or a compressed JSONL file may inflate to...
 INFLATION_RATIO = 500
 #: ...once it is larger than this. Small runs of zeros inflate further, and do no harm.

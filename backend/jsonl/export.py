@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend import limits
 from runglass.backend.atomic import atomic_file
 from runglass.backend.errors import LimitError
 from runglass.backend.export import write_csv
@@ -14,8 +15,6 @@ from runglass.backend.jsonl.fields import as_json, flatten, is_number
 from runglass.backend.jsonl.records import Block, Records
 from runglass.backend.progress import Progress
 
-#: As many as a spreadsheet takes.
-MOST_CSV_COLUMNS = 16_384
 _BATCH = 65_536
 
 
@@ -61,8 +60,8 @@ def _rows(
     for block in _blocks(records, numbers, "Finding columns", progress):
         for value in block.values():
             names.update(dict.fromkeys(flatten(value)))
-        if len(names) > MOST_CSV_COLUMNS:
-            raise LimitError(output, f"would have over {MOST_CSV_COLUMNS:,} columns; use JSONL")
+        if len(names) > limits.CSV_COLUMNS:
+            raise LimitError(output, f"would have over {limits.CSV_COLUMNS:,} columns; use JSONL")
     yield list(names)
     for block in _blocks(records, numbers, "Exporting", progress):
         for fields in map(flatten, block.values()):

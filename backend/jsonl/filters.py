@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+from runglass.backend import limits
 from runglass.backend.errors import RequestError
 from runglass.backend.jsonl.fields import WHOLE_RECORD, is_number
 
@@ -14,7 +15,6 @@ Test = Callable[[Any], bool]
 _Operand = Callable[[Any], Any]
 
 _MISSING = object()
-_DEEPEST = 50
 _TOKEN = re.compile(
     r"""\s*(?:
         (?P<number>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|Infinity)(?![\w.]))
@@ -66,8 +66,8 @@ class _Parser:
 
     def _term(self) -> Test:
         self._depth += 1
-        if self._depth > _DEEPEST:
-            raise RequestError("", f"the filter is nested over {_DEEPEST} deep")
+        if self._depth > limits.FILTER_DEPTH:
+            raise RequestError("", f"the filter is nested over {limits.FILTER_DEPTH} deep")
         if self._take("not"):
             test = _negated(self._term())
         elif self._take("("):

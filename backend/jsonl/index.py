@@ -1,5 +1,6 @@
 """Keeping a file's index current: from the cache, extended, or built anew."""
 
+from runglass.backend import limits
 from runglass.backend.errors import DamagedError
 from runglass.backend.files import Tree
 from runglass.backend.jsonl.content import Content, PlainContent, UnpackedContent
@@ -9,9 +10,6 @@ from runglass.backend.jsonl.scan import Stretch, describe_invalid, scan
 from runglass.backend.jsonl.stored_index import Coverage, Offsets, StoredIndex
 from runglass.backend.jsonl.unpack import packing_of
 from runglass.backend.progress import Progress
-
-#: Invalid lines past this many are counted, but not listed.
-LISTED_LINES = 500
 
 
 class Index:
@@ -37,7 +35,7 @@ class Index:
         if self._open_line and not self.records.waiting:
             invalid = self._open_line.verdict.invalid
             listed += [(self._coverage.lines + 1, describe_invalid(text)) for _, text in invalid]
-        return listed[:LISTED_LINES]
+        return listed[: limits.INVALID_LINES_LISTED]
 
     def update(self, progress: Progress, until: int | None, *, growing: bool) -> None:
         """Scan to the end, or `until` there are so many records.
@@ -135,7 +133,7 @@ class Index:
 
     def _cover(self, stretch: Stretch) -> None:
         known, verdict = self._coverage, stretch.verdict
-        for place, text in verdict.invalid[: LISTED_LINES - len(known.listed)]:
+        for place, text in verdict.invalid[: limits.INVALID_LINES_LISTED - len(known.listed)]:
             known.listed.append((known.lines + place + 1, describe_invalid(text)))
         known.scanned = stretch.stop
         known.lines += verdict.lines

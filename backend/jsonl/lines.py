@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runglass.backend import limits
-from runglass.backend.jsonl.nesting import pieces_nest_too_deep
 from runglass.backend.jsontext import nests_too_deep
 
 WHITESPACE = b" \t\r\n"
@@ -146,9 +145,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _is_too_deep(line: bytes) -> bool:
-    if len(line) <= limits.MIB:
-        return len(line) > limits.JSON_DEPTH and nests_too_deep(line)
-    return pieces_nest_too_deep(line[n : n + limits.MIB] for n in range(0, len(line), limits.MIB))
+    return len(line) > limits.JSON_DEPTH and nests_too_deep(line)
 
 
 def _any_too_deep(block: bytes, starts: NDArray[np.intp], stops: NDArray[np.intp]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from runglass.backend import limits
 from runglass.backend.jsonl.content import BLOCK_BYTES, Content
 from runglass.backend.jsonl.lines import TOO_DEEP, Verdict, fault_of, judge_block
-from runglass.backend.jsonl.nesting import pieces_nest_too_deep
+from runglass.backend.jsontext import pieces_nest_too_deep
 from runglass.backend.progress import Progress
 from runglass.backend.series.priority import give_way
 

@@ -10,15 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend import limits
 from runglass.backend.errors import RequestError
 from runglass.backend.jsonl.filters import parse_filter
 from runglass.backend.jsonl.records import Block, Records
 from runglass.backend.progress import Progress
 from runglass.backend.series.disk_array import DiskArray
-
-#: How long a regular expression may work on one record.
-PATTERN_SECONDS = 2.0
-_MOST_REPEATS = 100_000
 
 #: Gives the places in a block of the records that match.
 Matcher = Callable[[Block, Progress], list[int]]
@@ -89,8 +86,9 @@ def _by_pattern(text: str) -> Matcher:
     # Unlike `re`, this lets other threads run while it works, and can be given a time limit.
     import regex
 
-    if _repeats_in(text) > _MOST_REPEATS:
-        raise RequestError("", "the regular expression repeats too often")
+    if _repeats_in(text) > limits.REGEX_REPEATS:
+        cause = f"the regular expression repeats too often: over {limits.REGEX_REPEATS:,} times"
+        raise RequestError("", cause)
     try:
         search = regex.compile(text, cache_pattern=False).search
     except (regex.error, RecursionError, OverflowError, ValueError) as error:
@@ -102,7 +100,7 @@ def _by_pattern(text: str) -> Matcher:
             for place, line in enumerate(form):
                 progress.check()
                 try:
-                    if search(line, concurrent=True, timeout=PATTERN_SECONDS):
+                    if search(line, concurrent=True, timeout=limits.REGEX_SECONDS):
                         found.add(place)
                 except TimeoutError:
                     cause = f"the regular expression takes too long on record {block.first + place}"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from runglass.backend import limits
 from runglass.backend.errors import DamagedError, LimitError, RunglassError
-from runglass.backend.jsontext import nests_too_deep, parse_json, strict_json
+from runglass.backend.jsontext import nests_too_deep, parse_json, pieces_nest_too_deep, strict_json
 from tests.support.mutate import mutations
 
 TEXT = st.text('[]{}"\\ aé😀')
@@ -28,6 +28,13 @@ def test_whatever_python_writes_reads_back(value, encoding):
 def test_depth_ignores_brackets_in_strings(text, beyond):
     depth, noise = limits.JSON_DEPTH + beyond, json.dumps(text * 3)
     assert nests_too_deep((f"[{noise}," * depth + "0" + "]" * depth).encode()) == (beyond > 0)
+
+
+@given(st.lists(st.sampled_from(["[" * 70, "{", "]" * 30, '"', "\\", "a"])), st.integers(1, 80))
+def test_nesting_is_the_same_however_the_text_is_cut(parts, size):
+    text = "".join(parts).encode()
+    pieces = [text[start : start + size] for start in range(0, len(text), size)]
+    assert pieces_nest_too_deep(pieces) == nests_too_deep(text)
 
 
 def test_deep_nesting_is_refused():

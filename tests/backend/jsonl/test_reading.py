@@ -14,8 +14,6 @@ from runglass.backend.errors import DamagedError, LimitError, RunglassError, Uns
 from runglass.backend.files import Folder
 from runglass.backend.jsonl import JsonlFile, open_jsonl
 from runglass.backend.jsonl.lines import judge_block
-from runglass.backend.jsonl.nesting import pieces_nest_too_deep
-from runglass.backend.jsontext import nests_too_deep
 from runglass.backend.progress import Progress
 from runglass.backend.sources import open_source
 from tests.backend.jsonl.logs import (
@@ -119,13 +117,6 @@ def test_an_invalid_line_is_listed_and_gets_no_number(tmp_path, line, fault):
 def test_nesting_at_the_limit_and_brackets_in_text_are_valid(tmp_path):
     data = b"[" * 200 + b"]" * 200 + b' \n{"a": "' + b"[" * 500 + b'"}\n'
     assert open_jsonl(write(tmp_path / "a.jsonl", data)).count() == 2
-
-
-@given(st.lists(st.sampled_from(["[" * 70, "{", "]" * 30, '"', "\\", "a"])), st.integers(1, 80))
-def test_nesting_is_the_same_however_the_line_is_cut(parts, size):
-    line = "".join(parts).encode()
-    pieces = [line[start : start + size] for start in range(0, len(line), size)]
-    assert pieces_nest_too_deep(pieces) == nests_too_deep(line)
 
 
 def test_a_long_line_that_nests_too_deep_is_never_held(tmp_path):

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runglass.backend import limits
 from runglass.backend.errors import CancelledError, OutputError, RequestError
-from runglass.backend.jsonl import open_jsonl, search
+from runglass.backend.jsonl import open_jsonl
 from runglass.backend.jsonl.export import export_records
 from runglass.backend.jsonl.filters import parse_filter
 from runglass.backend.jsonl.search import Mode, Query, Search
@@ -169,7 +170,7 @@ def test_a_search_goes_on_as_the_file_grows(tmp_path):
 
 
 def test_an_endless_pattern_lets_other_threads_run_and_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "PATTERN_SECONDS", 0.3)
+    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.3)
     records = indexed(write(tmp_path / "a.jsonl", [{"t": "a" * 5000}]))
     errors, turns = [], 0
 

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from runglass.backend.jsonl import search
+from runglass.backend import limits
 from runglass.backend.progress import Progress
 from tests.backend.jsonl.logs import telemetry, text_of, write
 from tests.support.cli import runglass
@@ -124,7 +124,7 @@ def test_a_malformed_filter_is_explained_and_is_no_problem_of_the_file(window, p
 
 
 def test_an_endless_pattern_is_given_up(window, tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "PATTERN_SECONDS", 0.1)
+    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.1)
     page = drop(window, write(tmp_path / "a.jsonl", [{"t": "a" * 5000}] * 3))
     named(page, "Kind of search").setCurrentText("Regex")
     enter(page, "Search records", r"(a|aa)+\1$")
