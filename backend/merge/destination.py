@@ -1,6 +1,7 @@
 """The destination folder: its lock, the staging folder, and giving outputs their final names."""
 
 import contextlib
+import itertools
 import os
 import secrets
 import shutil
@@ -11,6 +12,7 @@ from runglass.backend.atomic import overlaps
 from runglass.backend.errors import OutputError, writing
 from runglass.backend.files import Folder
 from runglass.backend.merge.disk import sync_file, sync_folder, write_file
+from runglass.backend.merge.listing import folders_above
 from runglass.backend.merge.record import RECORD_FILE, WORK_FOLDER, Finished, Record, line_of
 from runglass.backend.merge.survey import Survey
 from runglass.backend.stores.layout import join
@@ -63,14 +65,13 @@ class Staging:
     def __init__(self, destination: Path) -> None:
         self._destination = destination
         self._folder = destination / WORK_FOLDER / secrets.token_hex(8)
-        self._count = 0
+        self._numbers = itertools.count(1)
         with writing(destination):
             self._folder.mkdir()
 
     def new_place(self) -> Path:
         """Numbered, so that no search for `*.zarr` finds a half-written group."""
-        self._count += 1
-        return self._folder / str(self._count)
+        return self._folder / str(next(self._numbers))
 
     def begin(self, record: Record) -> None:
         """Start from a record without outdated or cut-off lines."""
@@ -83,6 +84,7 @@ class Staging:
         """In this order, a kill at any point leaves the name free or the record true of it."""
         final = self._destination / entry.path
         with writing(final):
+            _sync(staged, files=bool(entry.members))
             old = self._set_aside(final)
             with (self._destination / RECORD_FILE).open("ab") as record:
                 record.write(line_of(entry))
@@ -120,6 +122,15 @@ def _lock(destination: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _sync(staged: Path, *, files: bool) -> None:
+    """Copies may be read-only by now, so their files were synced as they were written."""
+    names = [name for name, _ in Folder(staged).walk()]
+    for name in names if files else ():
+        sync_file(staged / name)
+    for folder in folders_above(names):
+        sync_folder(staged / folder)
 
 
 def _sweep(work: Path) -> None:

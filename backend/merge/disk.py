@@ -3,11 +3,9 @@
 import contextlib
 import os
 import secrets
+import threading
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
-
-_FLUSH_BYTES = 2**21
 
 
 def write_file(staged: Path, name: str, blocks: Iterable[bytes]) -> Path:
@@ -18,12 +16,7 @@ def write_file(staged: Path, name: str, blocks: Iterable[bytes]) -> Path:
     """
     temporary = staged.with_name(secrets.token_hex(8))
     with temporary.open("xb") as file:
-        flushed = 0
-        for block in blocks:
-            file.write(block)
-            if file.tell() - flushed >= _FLUSH_BYTES:
-                flushed = _start_flush(file, flushed)
-        _start_flush(file, flushed)
+        file.writelines(blocks)
     if name:
         make_folder(staged, name.rpartition("/")[0])
     return temporary.replace(staged / name)
@@ -52,10 +45,12 @@ def sync_folder(path: Path) -> None:
             os.close(descriptor)
 
 
-def _start_flush(file: BinaryIO, start: int) -> int:
-    """This advice sets the disk to work without waiting, so `sync_file` has little left to do."""
-    file.flush()
+def start_sync(path: Path) -> None:
+    """Set the disk to work on the file without waiting, so that `sync_file` has little to do."""
     if hasattr(os, "posix_fadvise"):
-        with contextlib.suppress(OSError):
-            os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
-    return file.tell()
+        threading.Thread(target=_advise_writing, args=(path,), daemon=True).start()
+
+
+def _advise_writing(path: Path) -> None:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -14,6 +14,7 @@ from runglass.backend.merge.listing import changed_meanwhile, source_tree
 from runglass.backend.merge.merged_array import Shard
 from runglass.backend.merge.outputs import Copy, MergedGroup, Output
 from runglass.backend.merge.plan import Plan, make_plan
+from runglass.backend.merge.publisher import Publisher
 from runglass.backend.merge.record import Finished
 from runglass.backend.merge.request import MergeRequest
 from runglass.backend.merge.survey import survey_store
@@ -81,7 +82,7 @@ class _Writer:
 
     def __init__(self, plan: Plan, staging: Staging, progress: Progress) -> None:
         self._request, self._to_do = plan.request, plan.to_do
-        self._staging = staging
+        self._staging, self._publisher = staging, Publisher(staging)
         self._progress = progress
         self._under_way: dict[Path, _UnderWay] = {}
 
@@ -90,14 +91,17 @@ class _Writer:
         groups = [output for output in self._to_do if isinstance(output, MergedGroup)]
         copies = [output for output in self._to_do if isinstance(output, Copy)]
         tasks = (task for group in groups for task in self._start_group(group))
-        executor.run(tasks, self._sequel, self._progress)
         copying = (CopyFiles(self._start(copy), copy.path, copy.listing) for copy in copies)
-        executor.run(copying, self._sequel, self._progress)
+        with self._publisher:
+            for phase in (tasks, copying):
+                executor.run(phase, self._sequel, self._progress)
+                self._publisher.wait()
 
     def _start(self, output: Output) -> Site:
         staged = self._staging.new_place()
         self._under_way[staged] = _UnderWay(output)
-        return Site(self._request.source, staged, self._request.destination / output.path)
+        final, remote = self._request.destination / output.path, bool(self._request.scheduler)
+        return Site(self._request.source, staged, final, remote)
 
     def _start_group(self, group: MergedGroup) -> list[Task]:
         site = self._start(group)
@@ -107,8 +111,7 @@ class _Writer:
                 (site.staged / array.name / "zarr.json").write_bytes(
                     metadata_text(array.document())
                 )
-        sync = bool(self._request.scheduler)
-        tasks: list[Task] = [WriteShards(site, batch, sync) for batch in _batches(group)]
+        tasks: list[Task] = [WriteShards(site, batch) for batch in _batches(group)]
         self._under_way[site.staged].tasks_left = len(tasks)
         return tasks or [_finishing(site, group, [])]
 
@@ -122,7 +125,7 @@ class _Writer:
             return [] if state.tasks_left else [_finishing(task.site, output, state.shard_files)]
         options = self._request.layout_flags()
         entry = Finished(output.path, output.members, output.recipe, options, result)
-        self._staging.publish(task.site.staged, entry)
+        self._publisher.publish(task.site.staged, entry)
         del self._under_way[task.site.staged]
         self._progress.advance(output.work if isinstance(output, Copy) else 0)
         return []

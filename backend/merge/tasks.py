@@ -15,12 +15,11 @@ from runglass.backend.arrays import Array, open_array, read_node
 from runglass.backend.errors import DamagedError, OutputError, writing
 from runglass.backend.files import Folder, Tree
 from runglass.backend.merge.attributes import merged_attributes
-from runglass.backend.merge.disk import make_folder, sync_file, sync_folder, write_file
+from runglass.backend.merge.disk import make_folder, start_sync, sync_file, write_file
 from runglass.backend.merge.encode import identical, shard_blocks
 from runglass.backend.merge.listing import (
     Listing,
     changed_meanwhile,
-    folders_above,
     list_folder,
     list_travelling,
     source_tree,
@@ -38,14 +37,14 @@ class Site:
     source: Path
     staged: Path
     final: Path
+    #: Publishing waits for the disk, but cannot flush the caches of other machines.
+    remote: bool
 
 
 @dataclass(frozen=True)
 class WriteShards:
     site: Site
     shards: tuple[Shard, ...]
-    #: On one machine `FinishGroup` waits for the disk, once. It cannot do so for other machines.
-    sync: bool
 
     def __call__(self) -> list[str]:
         """Returns the files that it wrote."""
@@ -55,7 +54,7 @@ class WriteShards:
         with source_tree(self.site.source) as tree:
             names = [name for shard in self.shards if (name := self._write(tree, shard))]
         with writing(self.site.final):
-            for name in names if self.sync else ():
+            for name in names if self.site.remote else ():
                 sync_file(self.site.staged / name)
         return names
 
@@ -71,6 +70,8 @@ class WriteShards:
             with writing(final):
                 write_file(self.site.staged, name, itertools.chain([first], blocks))
         _verify(array, shard.number * (array.metadata.shards or array.chunks)[0], held, final)
+        if first:
+            start_sync(self.site.staged / name)
         return name if first else None
 
 
@@ -116,10 +117,8 @@ class FinishGroup:
                 write_file(staged.path, name, [text])
                 if b"".join(staged.blocks(name)) != text:
                     raise _unverified(self.site.final / name)
-            files = self.shard_files.union(texts)
-            for name in files:
-                sync_file(staged.path / name)
-            return _seal(self.site, files)
+                (sync_file if self.site.remote else start_sync)(staged.path / name)
+            return _seal(self.site, self.shard_files.union(texts))
 
     def _unchanged_sources(self, tree: Tree) -> Iterator[tuple[str, dict[str, Any]]]:
         for path, stamp in self.sources.items():
@@ -167,8 +166,6 @@ def _seal(site: Site, expected: frozenset[str]) -> Extent:
         files = {name for name, _ in Folder(site.staged).walk()}
         if odd := files ^ expected:
             raise _unverified(site.final / min(odd))
-        for folder in folders_above(files):
-            sync_folder(site.staged / folder)
     return extent_of(site.staged)
 
 

@@ -118,7 +118,9 @@ def resumes(source, destination, *flags):
 
 def test_kill_9(source, tmp_path):
     before, flags = fingerprint(source), ["--group-bytes", "1"]
-    outcome = runglass_child(*command(source, tmp_path / "out", *flags), before=killed_after(13))
+    # A busy disk could otherwise keep every group from its name until the kill.
+    fault = "import os; os.fsync = lambda file: None" + killed_after(15)
+    outcome = runglass_child(*command(source, tmp_path / "out", *flags), before=fault)
     assert outcome.status != 0
     assert 0 < len(resumes(source, tmp_path / "out", *flags)) < 16
     assert fingerprint(source) == before

@@ -104,12 +104,12 @@ def test_workers_that_do_not_see_the_source(cluster, tmp_path):
 def test_cancel_and_kill_leave_the_cluster_idle_and_resume(cluster, bulky, destination):
     options = {"chunks_per_shard": 4, "group_bytes": 2e7, "scheduler": cluster.address}
     request = MergeRequest(bulky, destination, **options)
-    progress = Progress(lambda p: p.cancel() if groups_in(destination) else None)
+    progress = Progress(lambda p: p.cancel() if p.unit == "B" and p.fraction > 0.6 else None)
     with open_executor(request, progress) as executor, pytest.raises(CancelledError):
         merge(request, executor, progress)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     command = ["merge", "--src", bulky, "--dst", destination, *flags]
-    assert runglass_child(*command, before=killed_after(4)).status != 0
+    assert runglass_child(*command, before=killed_after(3)).status != 0
     deadline = time.monotonic() + 30
     while any(cluster.client.processing().values()):
         assert time.monotonic() < deadline

@@ -1,5 +1,6 @@
 """The destination: what is refused there, and what a second run keeps."""
 
+import errno
 import os
 import shutil
 
@@ -25,6 +26,7 @@ from tests.backend.merge.making import (
 from tests.support.data import fingerprint
 from tests.support.mutate import mutations
 
+DATASETS = ("ani2x", "electrolytes/solvated/300K")
 FIRST = "p2/ani2x/group_000.zarr"
 
 
@@ -33,7 +35,7 @@ def when(condition, action):
     pending = [action]
 
     def on_change(progress):
-        if pending and progress.unit == "B" and condition():
+        if pending and progress.unit == "B" and condition(progress):
             pending.pop()(progress)
 
     return Progress(on_change)
@@ -47,8 +49,8 @@ def rewritten(before, destination):
 
 def test_cancel_keeps_finished_groups_and_the_rest_resumes(source, destination, tmp_path):
     with pytest.raises(CancelledError):
-        merged(source, destination, when((destination / FIRST).exists, Progress.cancel))
-    assert groups_in(destination) == ["p1/ani2x/group_000.zarr", FIRST]
+        merged(source, destination, when(lambda p: p.fraction > 0.99, Progress.cancel))
+    assert groups_in(destination) == [f"p1/{d}/group_000.zarr" for d in DATASETS] + [FIRST]
     assert {path.name for path in (destination / WORK).iterdir()} <= {"lock"}
     assert not (destination / "manifest.json").exists()
     before = fingerprint(destination)
@@ -150,12 +152,12 @@ def test_an_edited_group_is_not_overwritten_unasked(source, destination):
 def test_a_source_that_changes_during_the_merge_fails_it(source, destination, change):
     group = source / "p2/ani2x/shard_0001.zarr"
     with pytest.raises(DamagedError, match=r"shard_0001\.zarr"):
-        merged(source, destination, when(lambda: True, lambda _: change(group)))
+        merged(source, destination, when(lambda _: True, lambda _: change(group)))
     assert FIRST not in groups_in(destination)
 
 
 def test_a_group_that_arrives_during_the_merge_fails_it(source, destination):
-    arrive = when(lambda: True, lambda _: (source / "p2/ani2x/late.zarr").mkdir())
+    arrive = when(lambda _: True, lambda _: (source / "p2/ani2x/late.zarr").mkdir())
     with pytest.raises(DamagedError, match="changed during the merge"):
         merged(source, destination, arrive)
 
@@ -232,6 +234,17 @@ def test_a_destination_in_use(source, destination):
             pass
         assert staged.exists()
     merged(source, destination)
+
+
+def test_a_write_that_the_disk_fails_late_gets_no_name(source, destination, monkeypatch):
+    def failing(path):
+        if "fock" in path.parts:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(destinations, "sync_file", failing)
+    with pytest.raises(RunglassError, match="No space left"):
+        merged(source, destination)
+    assert not (destination / "p2").exists() and (destination / WORK).exists()
 
 
 def test_too_little_space(source, destination, monkeypatch):

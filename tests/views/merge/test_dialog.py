@@ -118,8 +118,8 @@ def test_a_mistyped_path_is_said_in_place(window, tmp_path):
 def test_cancel_and_resume(window, source, destination, monkeypatch):
     advance = Progress.advance
 
-    def cancel_half_way(progress, amount=1):
-        if (destination / "p2/ani2x/group_000.zarr").exists():
+    def cancel_in_the_last_group(progress, amount=1):
+        if progress.unit == "B" and progress.done + amount > 0.99 * progress.total:
             progress.cancel()
         advance(progress, amount)
 
@@ -127,7 +127,7 @@ def test_cancel_and_resume(window, source, destination, monkeypatch):
     type_into(workers := named(dialog, "Worker processes"), "1")
     press(workers, Qt.Key.Key_Tab)
     with monkeypatch.context() as patch:
-        patch.setattr(Progress, "advance", cancel_half_way)
+        patch.setattr(Progress, "advance", cancel_in_the_last_group)
         click(named(dialog, "Merge"))
     assert window.panels.jobs.rows()[0].job.state is JobState.CANCELLED
     dialog = opened(window)
