@@ -117,9 +117,8 @@ class Variable:
         band = self._band(chain, length, elements, progress)
         if not finished:
             length = self._written(band, length)
-        if self.fills_with_nan and finished and len(band.absent) < self._chunks_in(length):
-            for number in sorted(band.absent):
-                self.note_missing(chain, number)
+        for number in self._lost(band, chain, length, finished=finished):
+            self.note_missing(chain, number)
         step = self._chunk_draws
         corrupt = (slice(n * step, (n + 1) * step) for n in band.corrupt if n * step < length)
         return Draws(band.values[:length], tuple(corrupt))
@@ -207,6 +206,16 @@ class Variable:
         if recent or (rows is None and self._is_hole(band, number)):
             is_settled_damage = number in band.corrupt and not recent
             band.open_chunks[number] = self._stamp(chain, number) if is_settled_damage else stamp
+
+    def _lost(self, band: Band, chain: int, length: int, *, finished: bool) -> list[int]:
+        """The absent chunks that are neither zeros, nor late, nor of an array that is off."""
+        if not self.fills_with_nan or not band.absent:
+            return []
+        chunks = self._chunks_in(length)
+        if len(band.absent) >= chunks and not self.is_stored((chain + 1) % self.chains, 0):
+            return []
+        settled = chunks if finished else chunks - LATE_CHUNKS
+        return sorted(number for number in band.absent if number < settled)
 
     def _is_hole(self, band: Band, number: int) -> bool:
         return number in band.corrupt or (self.fills_with_nan and number in band.absent)

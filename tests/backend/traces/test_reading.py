@@ -195,6 +195,20 @@ def test_a_lost_chunk_is_named(tmp_path, name):
     assert "missing" in problem
 
 
+def test_a_chunk_lost_from_an_unfinished_trace_is_named_but_a_late_one_is_not(tmp_path):
+    make_trace(tmp_path, {"x": normal(2, 100)}, lengths=[96, 96])
+    for name in ("0/1", "1/4"):
+        (tmp_path / "posterior/x/c" / name).unlink()
+    (problem,) = summary_of(tmp_path)[2]
+    assert problem.startswith(f"{tmp_path / 'posterior/x/c/0/1'}: the chunk is missing")
+
+
+def test_a_variable_that_lost_a_whole_chain_is_named(tmp_path):
+    shutil.rmtree(make_trace(tmp_path, {"x": normal(2, 16)}) / "posterior/x/c/1")
+    (problem,) = summary_of(tmp_path)[2]
+    assert problem.startswith(f"{tmp_path / 'posterior/x/c/1/0'}: the chunk is missing")
+
+
 def test_a_chain_that_lost_all_its_logp_is_named(tmp_path):
     shutil.rmtree(small(tmp_path, chunk=8) / "sample_stats/logp/c/1")
     (problem,) = summary_of(tmp_path)[2]
