@@ -95,6 +95,8 @@ def _converted(value: ArrayLike, array: Array) -> NDArray[Any]:
             raise ValueError(f"its shape is {list(given.shape)}, not {list(array.shape[2:])}")
         if given.size and given.dtype.kind not in ("OUT" if array.dtype.kind == "T" else "fiub"):
             raise ValueError(f"its type is {given.dtype}")
+        if given.dtype.kind == "O" and not all(isinstance(item, str) for item in given.flat):
+            raise ValueError("it is not all strings")
         if given.dtype == array.dtype:
             return given
         with np.errstate(invalid="ignore", over="ignore"):

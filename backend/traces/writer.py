@@ -66,6 +66,8 @@ def create_trace(
     _require_names(folder, parts)
     _require_counts(folder, 1, chains=chains, draws=draws, chunk_draws=chunk_draws)
     _require_counts(folder, 0, tune=tune)
+    _require_readable(folder, int(chains), int(max(draws, tune if store_warmup else 0)))
+    _require_fields(folder, {**(stats or {}), **variables})
     labels = {name: _coordinate(folder, name, values) for name, values in (coords or {}).items()}
     plan = _Plan(folder, int(chains), int(chunk_draws), _sizes(folder, dims or {}, labels), labels)
     groups = {POSTERIOR: dict(variables), STATS: _all_stats(folder, stats or {})}
@@ -187,14 +189,17 @@ def _sizes(where: Path, dims: Mapping[str, int], labels: dict[str, NDArray[Any]]
 
 
 def _coordinate(where: Path, name: str, given: ArrayLike) -> NDArray[Any]:
-    values = np.asarray(given)
+    cause = f"the coordinate {name!r} is not a list of numbers, booleans, strings or times"
+    try:
+        values = np.asarray(given)
+    except ValueError as error:
+        raise RequestError(where, cause) from error
     if values.dtype.kind == "O" and values.size:
         for python_type, numpy_type in ((datetime.date, "M8[us]"), (datetime.timedelta, "m8[us]")):
             if all(isinstance(value, python_type) for value in values.flat):
                 values = values.astype(numpy_type)
                 break
     if values.ndim != 1 or values.dtype.kind not in "fiubMmOUT":
-        cause = f"the coordinate {name!r} is not a list of numbers, booleans, strings or times"
         raise RequestError(where, cause)
     if values.dtype.kind in "Mm" or values.dtype.name in FILL_VALUES:
         return values
@@ -207,6 +212,19 @@ def _require_counts(where: Path, least: int, /, **counts: int) -> None:
             raise RequestError(
                 where, f"{name} is {count!r}, not a whole number of at least {least}"
             )
+
+
+def _require_readable(where: Path, chains: int, draws: int) -> None:
+    """Better said now than after the sampler has run."""
+    if chains > limits.TRACE_CHAINS or chains * draws > limits.TRACE_DRAWS:
+        most = f"{limits.TRACE_CHAINS:,} chains and {limits.TRACE_DRAWS:,} draws in all"
+        raise RequestError(where, f"would be too large to read; the limits are {most}")
+
+
+def _require_fields(where: Path, fields: Mapping[str, object]) -> None:
+    for name, field in fields.items():
+        if not isinstance(field, Field):
+            raise RequestError(where, f"{name!r} is given as {field!r}, not as a `Field`")
 
 
 def _require_names(where: Path, names: Iterable[str]) -> None:

@@ -171,12 +171,21 @@ def test_a_bad_draw_is_refused_whole(tmp_path, values, logp, cause):
         ({"coords": {"d": [1]}, "dims": {"d": 2}}, "1 labels"),
         ({"stats": {"logp": Field()}}, "always there"),
         ({"chunk_draws": 0}, "at least 1"),
+        ({"variables": {"x": "float64"}}, "not as a `Field`"),
+        ({"coords": {"d": [[1], [1, 2]]}}, "not a list of numbers"),
+        ({"draws": 10**8}, "too large to read"),
     ],
 )
 def test_a_bad_plan_writes_nothing(tmp_path, options, cause):
     with pytest.raises(RequestError, match=cause):
         simple(tmp_path / "t", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_none_is_not_stored_as_a_word(tmp_path):
+    folder = simple(tmp_path, variables={"x": Field("string")})
+    with pytest.raises(RequestError, match="not all strings"):
+        ChainWriter(folder, 0).append({"x": None}, 0)
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):
