@@ -10,7 +10,7 @@ from runglass.backend.sources import open_source
 from runglass.backend.traces.diagnostics import COLUMNS, DEFAULT_HDI
 from runglass.backend.traces.health import chain_health
 from runglass.backend.traces.source import Trace
-from runglass.backend.traces.table import SummaryTable, format_figure
+from runglass.backend.traces.table import SummaryTable
 from runglass.backend.traces.verdict import Outcome, basis, findings, headline
 
 
@@ -63,8 +63,7 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
 
 def _print_rows(table: SummaryTable) -> None:
     rows = (
-        [table.label(row), *map(format_figure, COLUMNS, table.figures[row]), table.note(row)]
-        for row in range(len(table))
+        [table.label(row), *table.texts(row).values(), table.note(row)] for row in range(len(table))
     )
     print_table(["element", *COLUMNS, ""], rows)
 

@@ -11,7 +11,13 @@ from runglass.backend.traces.diagnostics import Reason
 from runglass.backend.traces.events import Divergence
 from runglass.backend.traces.health import ChainHealth
 from runglass.backend.traces.snapshot import Snapshot, Used
-from runglass.backend.traces.table import ESS_PER_CHAIN, R_HAT_LIMIT, SummaryTable, format_figure
+from runglass.backend.traces.table import (
+    ESS_PER_CHAIN,
+    R_HAT_LIMIT,
+    SummaryTable,
+    extra_digits,
+    format_figure,
+)
 from runglass.backend.traces.verdict import ENERGY_FRACTION_LIMIT
 
 #: The last columns of the summary. They sort and are exported, but are not shown.
@@ -37,11 +43,12 @@ def figure_titles(hdi: float) -> dict[str, tuple[str, str]]:
 
 
 def summary_columns(table: SummaryTable, labels: Sequence[str]) -> list[Column]:
+    extra = extra_digits(table.figures)
     figures = [
         Column(
             title,
             table.column(name),
-            partial(format_figure, name),
+            partial(format_figure, name, extra=extra),
             help=meaning,
             tip=table.note,
             alert=partial(table.is_flagged, column=name) if name in _CHECKED else None,
@@ -76,7 +83,7 @@ def widest_texts(columns: Sequence[Column]) -> list[str]:
         else:
             values = np.asarray(column.values)
             ends = (extreme.reduce(values, initial=0) for extreme in (np.fmin, np.fmax))
-            texts = (column.format(value) for value in (-0.01234, *ends))
+            texts = (column.format(value) for value in (-1 / 70, *ends))
             widest.append(re.sub(r"\d", "0", max(texts, key=len)))
     return widest
 
@@ -114,7 +121,7 @@ def chain_columns(snapshot: Snapshot, health: Sequence[ChainHealth]) -> list[Col
             alert=low_energy,
         ),
         Column(
-            "Max depth",
+            "At max depth",
             [chain.saturated for chain in health],
             help="Draws whose tree reached the greatest depth allowed",
             alert=lambda chain: bool(health[chain].saturated),

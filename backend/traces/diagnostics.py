@@ -25,10 +25,12 @@ COLUMNS = (
 DEFAULT_HDI = 0.94
 LEAST_DRAWS = 4
 _TAILS = (0.05, 0.95)
+#: Where no chain varies, R-hat is infinite, or one over a rounding error.
+_UNBOUNDED_R_HAT = 1e10
 
 
 class Reason(IntEnum):
-    """Why an element lacks some of its figures."""
+    """Why some of an element's figures are lacking, or not finite."""
 
     NONE = 0
     PENDING = 1
@@ -39,6 +41,7 @@ class Reason(IntEnum):
     ONE_CHAIN = 6
     NOT_NUMERIC = 7
     CORRUPT = 8
+    STUCK = 9
 
     @property
     def text(self) -> str:
@@ -55,6 +58,7 @@ _REASONS = {
     Reason.ONE_CHAIN: "R-hat needs two chains",
     Reason.NOT_NUMERIC: "not numeric",
     Reason.CORRUPT: "has a corrupt chunk",
+    Reason.STUCK: "the chains are stuck apart",
 }
 
 
@@ -78,6 +82,7 @@ def describe(draws: Floats, hdi: float = DEFAULT_HDI) -> tuple[Floats, NDArray[n
         table[rows, : len(figures)] = np.transpose(figures)
     reasons = np.full(elements, Reason.ONE_CHAIN if chains == 1 else Reason.NONE, np.uint8)
     reasons[constant] = Reason.CONSTANT
+    reasons[table[:, -1] > _UNBOUNDED_R_HAT] = Reason.STUCK
     if length < LEAST_DRAWS:
         reasons[:] = Reason.TOO_SHORT
     reasons[~finite] = Reason.NOT_FINITE

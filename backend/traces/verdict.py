@@ -76,7 +76,8 @@ def _r_hat(table: SummaryTable) -> Finding:
     if np.isnan(values).all():
         return Finding("r_hat", Outcome.UNKNOWN, f"R-hat is not known: {_why_not(table)}.")
     row = int(np.nanargmax(values))
-    worst = f"{values[row]:.3f}, for {table.label(row)}" if values[row] < 1e3 else "unbounded"
+    highest = "unbounded" if table.reasons[row] == Reason.STUCK else table.texts(row)["r_hat"]
+    worst = f"{highest}, for {table.label(row)}"
     if over := int((values > R_HAT_LIMIT).sum()):
         share = _share(over, table)
         text = (

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QWidget
 
 from runglass.backend.errors import RequestError
 from runglass.backend.traces import names
 from runglass.backend.traces.columns import figure_titles
 from runglass.backend.traces.snapshot import Element, Snapshot
 from runglass.backend.traces.source import Trace
-from runglass.backend.traces.table import format_figure
 from runglass.backend.traces.verdict import Finding
 from runglass.models.traces.model import TraceModel
 from runglass.views.common.controls import check
@@ -35,6 +35,9 @@ class TracePage(Page):
     def __init__(self, source: Trace, host: Host) -> None:
         super().__init__(source, host)
         model = self.model = TraceModel(self, source, host.jobs)
+        self._with_controls: dict[str, SummaryView | SamplerView] = {}
+        #: Saved controls, by view, until that view is built.
+        self._waiting_controls: dict[str, Any] = {}
         tip = "Read new draws as the sampler writes them"
         self._follow = check("Follow", model.reader.set_following, tip=tip)
         corner = row(self._follow)
@@ -46,7 +49,7 @@ class TracePage(Page):
         self.add_view("Draws", lambda: DrawsView(model))
         self.add_view("Forest", lambda: ForestView(model))
         self.add_view("Pairs", lambda: PairsView(model))
-        self.add_view("Sampler", lambda: SamplerView(model))
+        self.add_view("Sampler", lambda: self._keep_controls("Sampler", SamplerView(model)))
         model.changed.connect(self._inspect)
         model.summariser.changed.connect(self._inspect)
         model.reader.following_changed.connect(self._show_following)
@@ -61,6 +64,7 @@ class TracePage(Page):
 
     def selection(self) -> dict[str, Any]:
         selection = self.model.selection
+        controls = {name: view.state() for name, view in self._with_controls.items()}
         return {
             "element": selection.element and list(selection.element),
             "partner": selection.partner and list(selection.partner),
@@ -68,10 +72,13 @@ class TracePage(Page):
             **{key: getattr(selection, key) for key in _SWITCHES},
             "hdi": self.model.summariser.hdi,
             "follow": self.model.reader.following,
+            "controls": self._waiting_controls | controls,
         }
 
     def select(self, selection: Mapping[str, Any]) -> None:
         model = self.model
+        self._waiting_controls |= value_in(selection, "controls", dict) or {}
+        self._restore_controls()
         if (hdi := value_in(selection, "hdi", float)) and 0.01 <= hdi <= 0.99:
             model.summariser.set_hdi(hdi)
         if (following := value_in(selection, "follow", bool)) is not None:
@@ -92,10 +99,20 @@ class TracePage(Page):
         view.chains.opened.connect(self._show_chain)
         return view
 
-    def _build_summary(self) -> SummaryView:
+    def _build_summary(self) -> QWidget:
         view = SummaryView(self.model)
         view.opened.connect(lambda: self.show_view("Draws"))
+        return self._keep_controls("Summary", view)
+
+    def _keep_controls(self, name: str, view: SummaryView | SamplerView) -> QWidget:
+        self._with_controls[name] = view
+        self._restore_controls()
         return view
+
+    def _restore_controls(self) -> None:
+        for name, view in self._with_controls.items():
+            if isinstance(state := self._waiting_controls.pop(name, None), dict):
+                view.restore(state)
 
     def _show_chain(self, chain: int) -> None:
         self.model.select(chain=chain)
@@ -154,10 +171,8 @@ class TracePage(Page):
         if not (summary and element and summary.snapshot.has(element)):
             return []
         table, place = summary.table, summary.table.row_of(element)
-        facts: list[Fact] = [
-            (title, format_figure(name, table.column(name)[place]))
-            for name, (title, _) in figure_titles(table.hdi).items()
-        ]
+        texts, titles = table.texts(place), figure_titles(table.hdi)
+        facts: list[Fact] = [(title, texts[name]) for name, (title, _) in titles.items()]
         variable = summary.snapshot.variable(element.variable)
         facts.append(("Type", str(variable.array.dtype) if variable.is_numeric else "text"))
         if variable.shape:

@@ -1,6 +1,8 @@
 """The Sampler view: its statistics over the draws, the energy plot, and the divergences."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from runglass.models.traces.model import TraceModel
 from runglass.views.common.chart import Chart, Drawing, Series
 from runglass.views.common.controls import search_box
 from runglass.views.common.layouts import column, split, toolbar
+from runglass.views.common.page import value_in
 from runglass.views.common.table import Table
 from runglass.views.timeline.controls import TimelineControls
 from runglass.views.timeline.timeline import Timeline
@@ -62,6 +65,13 @@ class SamplerView(LiveView):
         is_recorded = shown.snapshot.layout.sampling.stat(names.DIVERGING) is not None
         self.events.empty_text = "No divergences" if is_recorded else "Divergences are not recorded"
         self._reader.request(read, lambda found: self._show_events(*found))
+
+    def state(self) -> dict[str, Any]:
+        return {"filter": self.filter.text(), **self.controls.save_state()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.filter.setText(value_in(state, "filter", str) or "")
+        self.controls.restore_state(state)
 
     def _show_events(self, events: list[Divergence], columns: list[Column]) -> None:
         self._events = events

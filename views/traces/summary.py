@@ -1,7 +1,8 @@
 """The Summary view: the figures of every element, worst first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
@@ -15,6 +16,7 @@ from runglass.models.traces.model import TraceModel
 from runglass.models.traces.summariser import Summariser, Summary
 from runglass.views.common.controls import LineLabel, button, link, search_box, set_quietly, spin
 from runglass.views.common.layouts import captioned, column, row, split, toolbar
+from runglass.views.common.page import value_in
 from runglass.views.common.table import Table
 from runglass.views.traces.live import LiveView
 from runglass.views.traces.trace_plot import TracePlot
@@ -65,6 +67,12 @@ class SummaryView(LiveView):
     def load(self, shown: Shown) -> None:
         self.trace.show_element(replace(shown, chain=None), self.model.element)
         self._show_selection()
+
+    def state(self) -> dict[str, Any]:
+        return {"filter": self.filter.text()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.filter.setText(value_in(state, "filter", str) or "")
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_summary()

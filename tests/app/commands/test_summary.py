@@ -116,3 +116,17 @@ def test_a_fault_leaves_no_output(trace, tmp_path, command, fault):
     assert outcome.status != 0
     assert not output.exists()
     assert fingerprint(trace) == before
+
+
+def test_a_narrow_posterior_far_from_zero_keeps_its_digits(tmp_path):
+    make_trace(tmp_path, {"wide": normal(2, 40), "year": 2024 + normal(2, 40) / 100})
+    wide, year = (line.split() for line in runglass("summary", tmp_path).out.splitlines()[1:3])
+    assert wide[1:5] == ["0.1203", "0.9697", "-1.32", "1.822"]
+    assert year[1:5] == ["2024.0012", "0.0097", "2023.9868", "2024.0182"]
+
+
+def test_chains_that_are_stuck_apart_are_named(tmp_path):
+    make_trace(tmp_path, {"x": np.arange(2.0)[:, None].repeat(7, axis=1)})
+    found = runglass("summary", tmp_path, "--json").json
+    assert found["elements"][0]["note"] == "the chains are stuck apart"
+    assert found["warnings"][0].endswith("The worst is unbounded, for x.")

@@ -218,6 +218,29 @@ def test_selection_and_zoom_come_back(window, tmp_path):
     np.testing.assert_allclose(chart.zoom_state(), zoom)
 
 
+def test_filters_and_scales_come_back_in_views_that_were_not_showing(window, tmp_path):
+    page = drop(window, make_trace(tmp_path, {"a": normal(2, 32), "v": normal(2, 32, 3)}))
+    type_into(show_view(page, "Summary").filter, "a")
+    sampler = show_view(page, "Sampler")
+    type_into(sampler.filter, "logp")
+    click(sampler.controls.log)
+    press(sampler.controls.smoothing, Qt.Key.Key_Right)
+    show_view(page, "Overview")
+    for _ in range(2):  # the second time, neither view has been built
+        choose(window, "reload")
+    assert column_of(show_view(window.page, "Summary").table, "Element") == ["a"]
+    sampler = show_view(window.page, "Sampler")
+    assert sampler.filter.text() == "logp"
+    assert sampler.controls.log.isChecked() and sampler.controls.smoothing.value() == 1
+
+
+def test_a_narrow_interval_shows_two_different_ends(window, tmp_path):
+    page = drop(window, make_trace(tmp_path, {"year": 2024 + normal(2, 40) / 100}))
+    table = show_view(page, "Summary").table
+    assert column_of(table, "94% low") + column_of(table, "94% high") == ["2023.9868", "2024.0182"]
+    assert "2024.0182" in page.inspector.text()
+
+
 def test_render_draws_a_trace(window, tmp_path):
     folder = make_trace(tmp_path / "t", {"theta": normal(2, 32, 2)})
     for view, word in (("Overview", "chain 1"), ("Forest", "HDI")):
