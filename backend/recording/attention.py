@@ -30,8 +30,13 @@ class HeldStep:
         self._where = where
         layers = self._layers(first)
         heads, _, keys = np.shape(layers[0])
-        # The system commits zeroed memory only as it is written to.
-        self.values = np.zeros((len(layers), heads, keys + room, keys + room), dtype)
+        size = keys + room
+        try:
+            # The system commits zeroed memory only as it is written to.
+            self.values = np.zeros((len(layers), heads, size, size), dtype)
+        except MemoryError as error:
+            cause = f"attention for {size:,} positions does not fit in memory; lower max_tokens"
+            raise RequestError(where, cause) from error
         self.length = 0
 
     def take(self, attention: Any) -> None:

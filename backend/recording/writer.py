@@ -6,13 +6,15 @@ import os
 import secrets
 import string
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from runglass.backend import limits
 from runglass.backend.atomic import atomic_folder
 from runglass.backend.errors import (
     CancelledError,
@@ -116,22 +118,23 @@ class RunWriter:
         as transformers returns it: either whole, or only the rows that are new in this step.
         """
         step, now = len(self._tokens), time.perf_counter()
-        scores = None if logits is None else as_array(logits).astype(np.float32).reshape(-1)
-        self._check_step(attention is not None, None if scores is None else scores.size, layers)
-        token = {
-            "token_id": int(token_id),
-            "text": text,
-            "position": 0,
-            "logprob": logprob,
-            "entropy": entropy,
-            "top_k_tokens": [list(pair) for pair in top_k_tokens],
-            "byte_length": byte_length or len(text.encode("utf-8", "replace")),
-            "timestamp_ms": (now - self._began) * 1000,
-        }
-        self._json(token)  # whatever is refused must be refused before anything is stored
-        layer_text = None if layers is None else self._json(_layer_records(layers))
-        if attention is not None:
-            self._hold(attention)
+        with self._refusing("the step cannot be stored"):
+            scores = None if logits is None else _one_row(logits)
+            self._check_step(attention is not None, None if scores is None else scores.size, layers)
+            token = {
+                "token_id": int(token_id),
+                "text": text,
+                "position": 0,
+                "logprob": logprob,
+                "entropy": entropy,
+                "top_k_tokens": [[other, float(share)] for other, share in top_k_tokens],
+                "byte_length": byte_length or len(str.encode(text, "utf-8", "replace")),
+                "timestamp_ms": (now - self._began) * 1000,
+            }
+            self._json(token)  # whatever is refused must be refused before anything is stored
+            layer_text = None if layers is None else self._json(_layer_records(layers))
+            if attention is not None:
+                self._hold(attention)
         self._store_arrays(scores)
         self._tokens.append(self._json({**token, "position": self._first_position + step}))
         if layer_text:
@@ -196,6 +199,9 @@ class RunWriter:
         step = len(self._tokens)
         room = self._max_tokens - step - 1
         held = self._held or HeldStep(self.path, attention, room, self._dtype)
+        if self._keep == "all" and held.values[0, 0].nbytes > limits.CHUNK_BYTES:
+            cause = "the padded attention would be too large to read; lower max_tokens"
+            raise RequestError(self.path, cause)
         held.take(attention)
         if self._held is None and "prompt_tokens" not in self._metadata:
             self._first_position = held.length if step == 0 else 0
@@ -246,10 +252,15 @@ class RunWriter:
         self._closed, self._held = True, None
 
     def _json(self, value: Any, indent: int | None = None) -> str:
-        try:
+        with self._refusing("a value cannot be stored as JSON"):
             return json.dumps(value, indent=indent, default=_plain)
+
+    @contextlib.contextmanager
+    def _refusing(self, what: str) -> Iterator[None]:
+        try:
+            yield
         except (TypeError, ValueError) as error:
-            raise RequestError(self.path, f"a value cannot be stored as JSON ({error})") from error
+            raise RequestError(self.path, f"{what} ({error})") from error
 
 
 def _first_metadata(
@@ -271,6 +282,13 @@ def _first_metadata(
         "writer_version": VERSION,
         "status": "running",
     }
+
+
+def _one_row(logits: Any) -> NDArray[np.float32]:
+    scores = as_array(logits)
+    if not scores.ndim or not 0 < scores.size == scores.shape[-1]:
+        raise ValueError(f"logits of the shape {scores.shape} are not those of one position")
+    return scores.astype(np.float32).reshape(-1)
 
 
 def _layer_records(layers: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:

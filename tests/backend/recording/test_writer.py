@@ -160,6 +160,30 @@ def test_a_refused_step_changes_nothing(tmp_path, step, cause):
     assert [token["text"] for token in read(run.path, "tokens.json")] == ["t", "u"]
 
 
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        ({"logits": np.zeros((1, 3, 5))}, "not those of one position"),
+        ({"logits": []}, "not those of one position"),
+        ({"top_k_tokens": {"ab": 0.5}}, "cannot be stored"),
+        ({"attention": [[[1], [1, 2]]]}, "cannot be stored"),
+        ({"layers": [1.0]}, "cannot be stored"),
+        ({"text": None}, "cannot be stored"),
+    ],
+)
+def test_a_first_step_of_the_wrong_form_is_refused(tmp_path, step, cause):
+    with start(tmp_path) as run, pytest.raises(RequestError, match=cause):
+        run.add_step(1, **{"text": "t", **step})
+    assert sorted(path.name for path in run.path.iterdir()) == ["metadata.json", "telemetry.jsonl"]
+
+
+@pytest.mark.parametrize(("max_tokens", "keep"), [(20_000, "all"), (10**9, "last")])
+def test_padding_that_could_not_be_held_or_read_is_refused(tmp_path, max_tokens, keep):
+    run = start(tmp_path, max_tokens=max_tokens, keep=keep)
+    with pytest.raises(RequestError, match="lower max_tokens"):
+        run.add_step(1, "t", attention=peaked_attention(1, 1, 3))
+
+
 def test_no_step_is_taken_past_the_end(tmp_path):
     with start(tmp_path, max_tokens=1) as run:
         run.add_step(1, "t")
