@@ -39,8 +39,13 @@ def recording_like(run: Run, without: Head | None, progress: Progress) -> Record
 
 
 def ablated_heads(run: Run, progress: Progress) -> list[Head]:
-    """From the `ablation.run` events."""
+    """From our recorder's metadata, and from the `ablation.run` events."""
     heads: dict[Head, None] = {}
+    listed = run.contents.metadata.get("ablated_heads")
+    for pair in listed if isinstance(listed, list) else ():
+        match pair:
+            case [int(layer), int(head)]:
+                heads[layer, head] = None
     with run.problems.recording():
         events = run.telemetry.read(0, _EVENTS_SEARCHED, progress) if run.telemetry else ()
         for event in events:

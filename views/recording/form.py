@@ -84,8 +84,8 @@ class RecordingForm(QWidget):
         now = self._read()
         values = {field.name: getattr(now, field.name) for field in fields(now)}
         edits = {name: v for name, v in values.items() if v != getattr(self._as_shown, name)}
-        needed = ((now.model, "a model"), (now.prompt, "a prompt"), (self._base.text(), "a folder"))
-        for value, what in needed:
+        base = self._base.text().strip()
+        for value, what in ((now.model, "a model"), (now.prompt, "a prompt"), (base, "a folder")):
             if not value:
                 raise RequestError("", f"enter {what}")
         return replace(self._given, **edits)

@@ -180,3 +180,10 @@ def test_mutated_runs_compare_or_raise_our_error(tmp_path, name):
             if not isinstance(pair, RunglassError) and pair.compared.any():
                 assert (pair.changes(Progress()).moved <= 1).all()
                 assert not pair.difference(0, 0, pair.extent(whole=False)).masked[-1, -1]
+
+
+def test_ablations_are_known_without_the_telemetry(tmp_path):
+    ablated = run_of(tmp_path, [1, 2], ablated_heads=[(1, 0)])
+    (ablated / "telemetry.jsonl").unlink()
+    metadata = compare(run_of(tmp_path, [1, 2]), ablated).metadata
+    assert metadata[0] == ("ablated_heads", "none", "1.0", True)
