@@ -1,6 +1,9 @@
 """An array that grows in a file, so that its length costs no memory."""
 
+import contextlib
+import functools
 import mmap
+import sys
 import tempfile
 import threading
 import weakref
@@ -13,13 +16,19 @@ from runglass.backend import limits
 from runglass.backend.user_folders import cache_folder
 
 _SPILL_BYTES = 2 * limits.MIB
+_OPEN_FILES_WANTED = 8192
+#: An array on disk holds its file open, and so does each mapping that is still in use. This
+#: allows for two mappings, and leaves as many files again to the rest of the program.
+_OPEN_FILES_AN_ARRAY = 6
+
+_on_disk: "weakref.WeakSet[DiskArray]" = weakref.WeakSet()
 
 
 class DiskArray:
     """One thread writes it, and any may read. It owns `file`, whose first `length` rows count.
 
     Without a file it starts in memory, and moves to a nameless file once it is large. If the
-    disk is full or read-only it goes on in memory.
+    disk is full or read-only, or no more files can be spared, it goes on in memory.
     """
 
     def __init__(self, dtype: DTypeLike, file: IO[bytes] | None = None, length: int = 0) -> None:
@@ -76,8 +85,11 @@ class DiskArray:
         self._file, self._may_spill = file, False
         self._rows = np.empty(0, self._dtype)
         weakref.finalize(self, file.close)
+        _on_disk.add(self)
 
     def _spill(self) -> None:
+        if len(_on_disk) >= _open_files_allowed() // _OPEN_FILES_AN_ARRAY:
+            return
         self._may_spill = False
         cache_folder().mkdir(parents=True, exist_ok=True)
         file = tempfile.TemporaryFile(dir=cache_folder(), buffering=0)  # noqa: SIM115
@@ -107,3 +119,21 @@ class DiskArray:
             larger = np.empty(2 * length, self._dtype)
             larger[: self._length] = self._rows[: self._length]
             self._rows = larger
+
+
+@functools.cache
+def _open_files_allowed() -> int:
+    """macOS starts a process with 256, and expects one that needs more to ask."""
+    if sys.platform == "win32":
+        return _OPEN_FILES_WANTED
+    import resource
+
+    allowed, most = (
+        sys.maxsize if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
+    if allowed < (wanted := min(most, _OPEN_FILES_WANTED)):
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+            allowed = wanted
+    return allowed

@@ -9,6 +9,7 @@ from runglass.backend.series.outline import marks, outline, smoothed
 from runglass.backend.series.series import Series, SeriesBuilder
 from runglass.backend.series.statistics import statistics
 from runglass.backend.series.tracks import Line, Track, Tracks
+from tests.support.cli import runglass_child
 
 
 def uneven(seed, count):
@@ -141,3 +142,24 @@ def test_a_large_array_moves_to_disk_and_old_views_hold():
         views.append(array.view())
     assert array.on_disk
     assert all(np.array_equal(view, np.arange(len(view))) for view in views)
+
+
+@pytest.mark.parametrize(("most", "on_disk"), [(256, 42), (2048, 200)])
+def test_many_large_arrays_fit_a_limit_of_256_open_files(most, on_disk):
+    resource = pytest.importorskip("resource")
+    if 0 < resource.getrlimit(resource.RLIMIT_NOFILE)[1] < most:
+        pytest.skip("too few open files are allowed here")
+    code = f"""
+import resource, numpy as np
+from runglass.backend.series import disk_array
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, {most}))
+disk_array._SPILL_BYTES = 0
+arrays, views = [disk_array.DiskArray(np.int64) for _ in range(200)], []
+for start in (0, 5):
+    for array in arrays:
+        array.write(start, np.arange(start, start + 5))
+        views.append(array.view())
+assert all(view.tolist() == list(range(10)) for view in views[200:])
+print(sum(array.on_disk for array in arrays))"""
+    outcome = runglass_child("--version", before=code)
+    assert (outcome.err, outcome.out.split()[:1]) == ("", [str(on_disk)])
