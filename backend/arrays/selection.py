@@ -18,7 +18,8 @@ class Span(NamedTuple):
 
 def parse_selection(text: str) -> Selection:
     """`0:10,3` as Python would read it. Raises ValueError."""
-    return tuple(_parse_part(part) for part in text.strip().strip("[]").split(",") if part.strip())
+    parts = text.strip().strip("[]").split(",")
+    return tuple(map(_parse_part, parts if parts[-1].strip() else parts[:-1]))
 
 
 def _parse_part(text: str) -> int | slice:

@@ -179,6 +179,13 @@ def test_extract_says_why_it_cannot(tmp_path, arguments, words):
     assert words in outcome.err
 
 
+@pytest.mark.parametrize(("text", "status"), [("1,", 0), (",1", 2), ("1,,1", 2)])
+def test_a_blank_index_does_not_move_the_next_to_another_axis(tmp_path, text, status):
+    write_group(tmp_path / "s", a=VALUES)
+    outcome = runglass("extract", tmp_path / "s/a", "--slice", text, "-o", tmp_path / "a.npy")
+    assert outcome.status == status
+
+
 def test_a_folder_that_merely_holds_stores_may_take_an_extract(tmp_path):
     write_group(tmp_path / "s", a=VALUES)
     assert runglass("extract", tmp_path, "s/a", "-o", tmp_path / "a.npy").status == 0
