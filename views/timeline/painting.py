@@ -10,11 +10,7 @@ from runglass.backend.series.tracks import Span, Track
 from runglass.models.items import one_line
 from runglass.views.common.theme import Theme
 from runglass.views.timeline.layout import Layout, Row
-from runglass.views.timeline.readout import (
-    format_value,
-    in_brief,
-    in_full,
-)
+from runglass.views.timeline.readout import format_value, in_brief, in_full
 from runglass.views.timeline.scene import Scene
 from runglass.views.timeline.strokes import LaneStrokes, Look, PlotStrokes
 from runglass.views.timeline.ticks import Tick, clock_ticks, linear_ticks
@@ -139,7 +135,9 @@ class Painting:
         for y, (_, text) in zip(levels, strokes.ticks, strict=True):
             text = self._elided(text, area.left() - 6, Qt.TextElideMode.ElideMiddle)
             x = area.left() - 5 - self._metrics.horizontalAdvance(text)
-            painter.drawText(QPointF(x, y + self._metrics.capHeight() / 2), text)
+            if y <= self._area.bottom():  # the lowest label moves up, rather than lose its feet
+                baseline = min(y + self._metrics.capHeight() / 2, self._area.bottom() - 1)
+                painter.drawText(QPointF(x, baseline), text)
         if strokes.is_empty:
             painter.drawText(area, _CENTRE, "no finite values here")
         strokes.paint(painter, area, self._theme)

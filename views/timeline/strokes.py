@@ -16,6 +16,8 @@ from runglass.views.timeline.ticks import Tick, linear_ticks, log_ticks
 
 _INSET = 3
 _TICK_PIXELS = 19
+#: How far from a spike the pointer may be, and how high a stroke must be to count as one.
+_AIM_PIXELS, _SPIKE_PIXELS = 3, 8
 #: Smooth, wide lines are drawn by a much slower route, so only short ones get them.
 _FINE_UP_TO = 320
 
@@ -53,7 +55,7 @@ class PlotStrokes:
 
     def __init__(self, track: Track, look: Look) -> None:
         self.look = look
-        self._colors = [line.color for line in track.lines]
+        self._lines = track.lines
         self._raw = self._outlines(track, log=look.log)
         self.hides_values = any(each.hides_values for each in self._raw)
         self.log = look.log
@@ -82,18 +84,37 @@ class PlotStrokes:
             return None
         return float(self.pixel_of(np.array([math.log10(value) if self.log else value]))[0])
 
+    def aim(self, x: float, y: float) -> float:
+        """The x of the tip of a spike that passes `x` at the pixel `y`, or else `x` itself.
+
+        Zoomed out, a pixel holds many points, and the nearest to the pointer is seldom the spike.
+        """
+        reach = (self.look.span[1] - self.look.span[0]) * _AIM_PIXELS / max(1, self.look.width)
+        for line in self._lines:
+            near = line.series.between(*line.own_span((x - reach, x + reach)))
+            values = line.series.y[near]
+            sample = values[:: 1 + len(values) // 1000]
+            usual = np.sort(sample[np.isfinite(sample)])
+            base = self.place_of(float(usual[len(usual) // 2])) if len(usual) > 2 else None
+            if base is not None and abs(y - base) >= _SPIKE_PIXELS:
+                end = float((np.fmax if y < base else np.fmin).reduce(values))
+                tip = self.place_of(end)
+                if tip is not None and abs(tip - base) + _AIM_PIXELS >= abs(y - base):
+                    return float(line.series.x[near][np.argmax(values == end)]) - line.origin
+        return x
+
     def paint(self, painter: QPainter, area: QRectF, theme: Theme) -> None:
         painter.save()
-        for color, raw in zip(self._colors, self._raw, strict=True):
+        for line, raw in zip(self._lines, self._raw, strict=True):
             is_fine = len(raw.segments) <= _FINE_UP_TO
-            shade = theme.color(color)
+            shade = theme.color(line.color)
             shade.setAlphaF(0.35 if self._smooth else 1 if is_fine or len(self._raw) == 1 else 0.7)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, is_fine or theme is PAPER)
             self._paint_outline(painter, area, raw, shade, 1.4 if is_fine else 1)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setClipRect(area, Qt.ClipOperation.IntersectClip)
-        for color, smooth in zip(self._colors, self._smooth, strict=False):
-            self._paint_outline(painter, area, smooth, theme.color(color), 1.7)
+        for line, smooth in zip(self._lines, self._smooth, strict=False):
+            self._paint_outline(painter, area, smooth, theme.color(line.color), 1.7)
         painter.restore()
 
     def _outlines(self, track: Track, *, log: bool) -> list[Outline]:

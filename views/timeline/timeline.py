@@ -15,10 +15,11 @@ from runglass.backend.series.tracks import RangeStatistics, Span, Track, Tracks
 from runglass.models.reader import Reader
 from runglass.views.common.plot import ARROWS, Plot
 from runglass.views.common.saving import Rows
-from runglass.views.timeline.layout import Layout
+from runglass.views.timeline.layout import Layout, Row
 from runglass.views.timeline.menu import extend_menu
 from runglass.views.timeline.painting import Painting, StrokeCache
 from runglass.views.timeline.scene import Scene
+from runglass.views.timeline.strokes import PlotStrokes
 from runglass.views.timeline.zoom import Zoom
 
 _DRAG_PIXELS = 4
@@ -190,7 +191,7 @@ class Timeline(Plot):
     def hover(self, position: QPointF) -> None:
         layout = self._layout()
         row = layout.row_at(position) if layout.area.contains(position) else None
-        x = layout.x_at(position.x(), self.shown.span)
+        x = self._aim(layout, row, position) if row else 0.0
         self.shown.pointer = x if row else None
         self.show_readout(self.shown.describe(row.track, x) if row else "", position)
         self._repaint()
@@ -228,7 +229,7 @@ class Timeline(Plot):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         layout, pressed, self._press = self._layout(), self._press, None
         if pressed and not self._dragged and (row := layout.row_at(event.position())):
-            self._choose_near(layout.x_at(event.position().x(), self.shown.span), row.track)
+            self._choose_near(self._aim(layout, row, event.position()), row.track)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, (low, high), cursor = Qt.Key(event.key()), self.shown.span, self.shown.cursor
@@ -265,6 +266,11 @@ class Timeline(Plot):
 
     def _scroll_by(self, steps: float) -> None:
         self.scroll_bar.setValue(self.scroll_bar.value() + round(steps * _SCROLL_PIXELS))
+
+    def _aim(self, layout: Layout, row: Row, position: QPointF) -> float:
+        x, strokes = layout.x_at(position.x(), self.shown.span), self._strokes.get(id(row.track))
+        y = position.y() - row.area.top()
+        return strokes.aim(x, y) if isinstance(strokes, PlotStrokes) else x
 
     def _choose_near(self, x: float, track: Track) -> None:
         points = [(point[0], line) for line in track.lines if (point := line.nearest(x))]

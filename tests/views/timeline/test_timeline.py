@@ -66,6 +66,29 @@ def inked(timeline):
     return np.nonzero(pixels == timeline.theme.color(0).rgb())
 
 
+@pytest.mark.parametrize("height", [9, -9])
+def test_pointing_at_a_spike_gives_the_spike_and_not_its_neighbour(timeline, height):
+    x, y = np.arange(100_000.0), np.zeros(100_000)
+    y[61_234], y[61_233] = height, np.nan
+    timeline.show_tracks(tracks_of({"loss": y}, x))
+    settle()
+    beside = timeline.position_of(61_234, "loss") + QPointF(2, 0)
+    hover(timeline, beside)
+    assert timeline.readout.text() == f"loss:  {height}\nstep:  61,234"
+    click(timeline, beside)
+    assert timeline.shown.cursor == 61_234
+    click(timeline, timeline.position_of(30_000, "loss"))
+    assert timeline.shown.cursor == pytest.approx(30_000, abs=100)
+
+
+def test_statistics_show_a_small_spread_around_a_large_mean(timeline):
+    timeline.show_tracks(tracks_of({"energy": -268.56 + X / 1e5}))
+    timeline.select_range((0, 1000))
+    settle()
+    hover(timeline, timeline.position_of(500, "energy"))
+    assert "mean -268.555 ± 0.00289 · min -268.56 · max -268.55" in timeline.readout.text()
+
+
 def test_the_wheel_zooms_around_the_pointer_and_a_drag_pans(timeline):
     place = timeline.position_of(300, "ramp")
     wheel(timeline, 5, place)
