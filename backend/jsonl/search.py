@@ -17,6 +17,8 @@ from runglass.backend.jsonl.records import Block, Records
 from runglass.backend.progress import Progress
 from runglass.backend.series.disk_array import DiskArray
 
+_COMPARISON = re.compile(r"""[=<>]|\s(in|contains)\s*["'\[]|["']\s*(not\s+)?in\s""")
+
 #: Gives the places in a block of the records that match.
 Matcher = Callable[[Block, Progress], list[int]]
 
@@ -38,7 +40,7 @@ def guess_mode(text: str) -> Mode:
         parse_filter(text)
     except RequestError:
         return Mode.TEXT
-    return Mode.FILTER if re.search(r"""[=<>]|\s(in|contains)\s*["'\[]""", text) else Mode.TEXT
+    return Mode.FILTER if _COMPARISON.search(text) else Mode.TEXT
 
 
 class Search:

@@ -21,12 +21,14 @@ class RecordColumns:
     def __init__(self) -> None:
         #: Each column's name, and whether it holds numbers.
         self.found: tuple[tuple[str, bool], ...] = ()
+        #: Whether any field found no room among them.
+        self.is_cut = False
         self._lock = threading.Lock()
 
     def sample(self, records: Records, progress: Progress) -> None:
         """Look at the first records, and put the fields that few of them have last."""
         blocks = itertools.islice(records.blocks(0, _SAMPLE_RECORDS, progress), _SAMPLE_BLOCKS)
-        sample = [flatten(value, MOST_COLUMNS) for block in blocks for value in block.values()]
+        sample = [flatten(value, MOST_COLUMNS + 1) for block in blocks for value in block.values()]
         counts = Counter(name for fields in sample for name in fields)
         numeric = {name for fields in sample for name, value in fields.items() if is_number(value)}
         names = sorted(counts, key=lambda name: 4 * counts[name] < len(sample))
@@ -36,7 +38,7 @@ class RecordColumns:
         """Each record's number and cells."""
         for block in blocks:
             for number, value in enumerate(block.values(), block.first):
-                fields = flatten(value, MOST_COLUMNS)
+                fields = flatten(value, MOST_COLUMNS + 1)
                 self._learn(fields)
                 yield number, [_cell(fields[n]) if n in fields else "" for n, _ in self.found]
 
@@ -44,6 +46,7 @@ class RecordColumns:
         with self._lock:
             known = dict(self.found)
             new = [column for column in columns if column[0] not in known]
+            self.is_cut |= len(known) + len(new) > MOST_COLUMNS
             self.found += tuple(new[: MOST_COLUMNS - len(known)])
 
     def _learn(self, fields: dict[str, Any]) -> None:

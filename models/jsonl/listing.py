@@ -54,6 +54,10 @@ class Listing(QObject):
         else:
             self._compiler.request(lambda _: Search(query), self._begin, self._complain)
 
+    @property
+    def omits_columns(self) -> bool:
+        return self._source.columns.is_cut
+
     def number_at(self, row: int) -> int:
         return row if self.matches is None else int(self.matches[row])
 

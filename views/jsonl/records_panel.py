@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QWidget
 
 from runglass.backend.jsonl.export import export_records
 from runglass.backend.jsonl.search import Mode, Query, guess_mode
+from runglass.backend.jsonl.table import MOST_COLUMNS
 from runglass.backend.progress import Progress
 from runglass.backend.units import format_count
 from runglass.models.items import tooltip
@@ -160,6 +161,7 @@ class RecordsPanel(QWidget):
             error = "the search was stopped; press Enter to run it again"
         if records.invalid_lines:
             parts.append(f"{format_count(records.invalid_lines, 'invalid line')}: see Problems")
+        parts.append(f"only the first {MOST_COLUMNS} fields have columns" * listing.omits_columns)
         parts.append("the last line is still being written" * records.waiting)
         text = error or "  ·  ".join(filter(None, parts))
         self.status.setText(text[0].upper() + text[1:])

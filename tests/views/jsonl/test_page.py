@@ -97,6 +97,7 @@ def test_go_to_record(window, page):
             'event == "token.emit" and entropy > 2',
             lambda r: r["event"] == "token.emit" and r["entropy"] > 2,
         ),
+        ("Auto", '"evict" in event', lambda r: r["event"] == "cache.evict"),
         ("Regex", r'"step": 1\d?7,', lambda r: r["step"] in (17, *range(107, 198, 10))),
     ],
 )
@@ -183,6 +184,13 @@ def test_odd_records_late_columns_and_invalid_lines(window, tmp_path):
     ]
     click_row(named(page, "Records"), 2)
     assert named(page.inspector, "Value").toPlainText().startswith("x" * 5000)
+
+
+@pytest.mark.parametrize("fields", [200, 201])
+def test_the_table_says_when_it_leaves_fields_out(window, tmp_path, fields):
+    page = drop(window, write(tmp_path / "a.jsonl", [{f"f{n}": "x" for n in range(fields)}]))
+    assert len(headers(page)) == 200
+    assert ("only the first 200 fields" in status(page)) == (fields > 200)
 
 
 def test_a_data_set_without_numbers_gives_the_table_the_room(window, tmp_path):
