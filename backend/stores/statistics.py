@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from runglass.backend import limits
 from runglass.backend.arrays.tiles import Tile, tiles
 from runglass.backend.progress import Progress
-from runglass.backend.stores.values import Values, as_numbers
+from runglass.backend.stores.values import Values, as_numbers, is_flat
 
 #: Unless all is asked for, an array that would decode more than this is sampled.
 SAMPLE_BYTES = 64 * limits.MIB
@@ -65,7 +65,7 @@ def summarize(
             found.zeros += int(np.count_nonzero(piece == _empty(piece.dtype)))
     if found.finite:
         low, high = as_numbers(np.array([found.minimum, found.maximum])).astype(float).tolist()
-        found.edges = _edges(low, high, whole=values.dtype.kind in "biu")
+        found.edges = _edges(low, high, whole=values.dtype.kind in "biuMm")
         found.counts = np.zeros(len(found.edges) - 1, np.int64)
         progress.begin("Binning", values.size, "values")
         for piece, _ in _pieces(values, regions(), progress):
@@ -152,7 +152,7 @@ def _edges(low: float, high: float, *, whole: bool) -> NDArray[np.float64]:
     if whole and max(-low, high) < 2**51:
         width = math.ceil((high - low + 1) / _BINS)
         return low - 0.5 + width * np.arange(math.ceil((high - low + 1) / width) + 1.0)
-    if low == high:
+    if is_flat(low, high):
         margin = max(0.5, abs(low) / 1e6)
         return np.clip([low - margin, high + margin], -np.finfo("f8").max, np.finfo("f8").max)
     shares = np.linspace(0, 1, _BINS + 1)

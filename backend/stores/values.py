@@ -26,6 +26,7 @@ COMPLEX_PARTS: dict[str, Callable[[NDArray[Any]], Any]] = {
     "imaginary": np.imag,
     "phase": np.angle,
 }
+_TIME_UNITS = {"Y": "years", "M": "months", "W": "weeks", "D": "days", "h": "hours", "m": "minutes"}
 #: Opening a file costs about as much as decoding this many bytes.
 _LEAST_CHUNK_COST = 48_000
 _PASSING_CACHE_BYTES = 16_000_000
@@ -149,7 +150,8 @@ def unit_of(dtype: np.dtype[Any], part: str = "magnitude") -> str:
     """What `as_numbers` gives."""
     if dtype.kind in "Mm":
         unit, count = np.datetime_data(dtype)
-        return f"{count if count > 1 else ''}{unit}" + " since 1970" * (dtype.kind == "M")
+        name = _TIME_UNITS.get(unit, unit)
+        return (f"{count} {name}" if count > 1 else name) + " since 1970" * (dtype.kind == "M")
     return part if dtype.kind == "c" else "value"
 
 
@@ -161,6 +163,11 @@ def drawable(numbers: NDArray[Any], unit: str) -> tuple[NDArray[np.float64], str
         return numbers, unit
     power = max(-307, math.floor(math.log10(largest)))
     return numbers / 10.0**power, f"{unit} / 1e{power}"
+
+
+def is_flat(low: float, high: float) -> bool:
+    """Whether a range is too narrow for an axis to tell its ends apart."""
+    return high - low <= 1e-14 * abs(high)
 
 
 def exact_text(value: Any) -> str:

@@ -43,17 +43,17 @@ class ArrayView(QWidget):
     #: Another slice shows, or none.
     changed = Signal()
 
-    def __init__(self, source: StoreSource, *extras: QWidget) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget, source: StoreSource, *extras: QWidget) -> None:
+        super().__init__(parent)
         self.values: Values | None = None
         self.plane: Plane | None = None
         self._source = source
         self.message = placeholder()
         self._curve = choice("Colour scale", CURVES, self._follow_curve)
         self._export = button("Export…", self.export, "Save this slice as .npy or CSV")
-        self.controls = SliceControls(self._curve, self._export, *extras)
+        self.controls = SliceControls(self, self._curve, self._export, *extras)
         self.controls.changed.connect(self._show_slice)
-        self._stack = QStackedWidget()
+        self._stack = QStackedWidget(self)
         self._stack.addWidget(self.message)
         column(self.controls, self._stack, grow=self._stack, into=self)
         self.clear()

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from PySide6.QtWidgets import QWidget
+
 from runglass.backend.progress import Progress
 from runglass.backend.stores.details import layout_facts, storage_facts
 from runglass.backend.stores.items import Item, Kind
@@ -24,8 +26,8 @@ _ATTENTION_AXES = range(2, 6)
 
 
 class Browser(StoreView):
-    def __init__(self, source: StoreSource) -> None:
-        super().__init__()
+    def __init__(self, source: StoreSource, parent: QWidget) -> None:
+        super().__init__(parent)
         self.item: Item | None = None
         self._source = source
         self._asked: dict[str, Any] = {}
@@ -33,24 +35,19 @@ class Browser(StoreView):
         self._storage: Sequence[Fact] = []
         self._reader, self._measurer = Reader(self), Reader(self)
         self._attention = button("Open as attention", self._open_as_attention)
-        self.array = ArrayView(source, self._attention)
-        self.array.changed.connect(self._follow_slice)
-        shown = self._shown = split((self.array, 3), vertical=True)
-        self.tree = StoreTree(source) if source.root.is_branch else None
-        if self.tree:
-            self.tree.chosen.connect(lambda path: self._load(path, {}))
-        whole = split((self.tree, 3), (shown, 7)) if self.tree else shown
+        whole, shown = split(), split(vertical=True)
         column(whole, grow=whole, into=self)
-
-    @functools.cached_property
-    def statistics(self) -> StatisticsPane:
-        """Built with the first array, so that opening the tab holds up the window less."""
-        pane = StatisticsPane()
-        self._shown.addWidget(pane)
-        self._shown.setStretchFactor(1, 1)
-        self._shown.setSizes([3000, 1000])
-        pane.counted.connect(self._describe)
-        return pane
+        self.tree = StoreTree(whole, source) if source.root.is_branch else None
+        whole.addWidget(shown)
+        self.array = ArrayView(shown, source, self._attention)
+        self.statistics = StatisticsPane(shown)
+        self.statistics.hide()
+        shown.setSizes([3000, 1000])
+        if self.tree:
+            whole.setSizes([3000, 7000])
+            self.tree.chosen.connect(lambda path: self._load(path, {}))
+        self.array.changed.connect(self._follow_slice)
+        self.statistics.counted.connect(self._describe)
 
     def figure(self) -> Figure | None:
         return self.array.figure

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from PySide6.QtWidgets import QWidget
+
 from runglass.backend.stores.source import StoreSource
 from runglass.backend.units import format_count
 from runglass.models.reader import Reader
@@ -29,8 +31,8 @@ from runglass.views.stores.view import Description, StoreView
 
 
 class CalculationsView(StoreView):
-    def __init__(self, source: StoreSource, index: CalculationIndex) -> None:
-        super().__init__()
+    def __init__(self, source: StoreSource, index: CalculationIndex, parent: QWidget) -> None:
+        super().__init__(parent)
         self._source, self._index = source, index
         self._matches = Matches(index.table)
         #: The selection: a place in the whole table, and the label of one of its arrays.
@@ -47,16 +49,21 @@ class CalculationsView(StoreView):
         self._chooser = choice("Rows by", [], self._choose_offsets)
         self._chooser_bar = toolbar(captioned("Rows by", self._chooser))
         self._chooser_bar.hide()
-        self.array = ArrayView(source)
         self.search.setMinimumWidth(280)
         export = button(
             "Export table…", lambda: save_csv(self, "calculations", self._matches.csv_rows)
         )
-        below = split((self.fields, 1), (column(self._chooser_bar, self.array, grow=self.array), 1))
-        body = split((self.table, 2), (below, 3), vertical=True)
-        column(
-            toolbar(self.search, self.count, export, grow=self.count), body, grow=body, into=self
-        )
+        body, below, beside = split(vertical=True), split(), QWidget()
+        bar = toolbar(self.search, self.count, export, grow=self.count)
+        column(bar, body, grow=body, into=self)
+        body.addWidget(self.table)
+        body.addWidget(below)
+        body.setSizes([2000, 3000])
+        below.addWidget(self.fields)
+        below.addWidget(beside)
+        below.setSizes([1000, 1000])
+        self.array = ArrayView(beside, source)
+        column(self._chooser_bar, self.array, grow=self.array, into=beside)
         self.table.chosen.connect(lambda row: self._load(self._matches.position(row)))
         self.fields.chosen.connect(self._choose_field)
         self.array.controls.changed.connect(self._keep_slice)

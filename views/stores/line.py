@@ -7,7 +7,7 @@ from PySide6.QtCore import QPointF
 
 from runglass.backend.progress import Progress
 from runglass.backend.stores.plane import Plane
-from runglass.backend.stores.values import drawable, exact_text, unit_of
+from runglass.backend.stores.values import drawable, exact_text, is_flat, unit_of
 from runglass.models.heatmap import Viewport
 from runglass.models.reader import Reader
 from runglass.views.common.chart import Chart, Drawing, Series
@@ -40,7 +40,14 @@ class LinePlot(Chart):
 
     def show_drawing(self, drawing: Drawing) -> None:
         super().show_drawing(drawing)
-        self.panel.view.enableAutoRange(x=False, y=True)
+        y = np.asarray(drawing.series[-1].y)
+        finite = y[np.isfinite(y)]
+        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+        if is_flat(low, high):  # pyqtgraph would keep the last array's scale, or show rounding
+            margin = abs(high) / 10 or 1.0
+            self.panel.view.setYRange(low - margin, high + margin)
+        else:
+            self.panel.view.enableAutoRange(x=False, y=True)
 
     def reset_zoom(self) -> None:
         self.zoomed = False

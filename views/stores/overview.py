@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
 
 from runglass.backend.columns import Column
 from runglass.backend.progress import Progress
@@ -31,8 +32,10 @@ class Overview(StoreView):
     #: The user asked for this dataset's calculations.
     dataset_opened = Signal(str)
 
-    def __init__(self, index: CalculationIndex, merge: Callable[[], object] | None) -> None:
-        super().__init__()
+    def __init__(
+        self, index: CalculationIndex, merge: Callable[[], object] | None, parent: QWidget
+    ) -> None:
+        super().__init__(parent)
         self._index = index
         self._datasets: list[DatasetCounts] = []
         self._reader = Reader(self)

@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from PySide6.QtWidgets import QWidget
+
 from runglass.backend.stores.source import StoreSource
 from runglass.models.stores.calculations import CalculationIndex
 from runglass.views.common.figure import Figure
@@ -31,6 +33,7 @@ class StorePage(Page):
         self._values = ValueTree("Attributes")
         self._shown_tree: Any = None
         self.views_changed.connect(self._describe)
+        self.tabs.setTabBarAutoHide(True)
         if source.has_calculations:
             index = CalculationIndex(self, source, host.jobs)
             self._add(OVERVIEW, functools.partial(self._overview, index))
@@ -57,17 +60,17 @@ class StorePage(Page):
         view = self._built.get(self.current_view)
         return view.figure() if view else None
 
-    def _add(self, name: str, make: Callable[[], StoreView]) -> None:
+    def _add(self, name: str, make: Callable[[QWidget], StoreView]) -> None:
         def build() -> StoreView:
-            view = self._built[name] = make()
+            view = self._built[name] = make(self.tabs.currentWidget())
             view.described.connect(self._describe)
             view.select(self._selection)
             return view
 
         self.add_view(name, build)
 
-    def _overview(self, index: CalculationIndex) -> Overview:
-        overview = Overview(index, self._merger())
+    def _overview(self, index: CalculationIndex, parent: QWidget) -> Overview:
+        overview = Overview(index, self._merger(), parent)
         overview.dataset_opened.connect(self._show_dataset)
         return overview
 

@@ -23,8 +23,8 @@ class SliceControls(QWidget):
     #: The user changed `slicing`.
     changed = Signal()
 
-    def __init__(self, *extras: QWidget) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget, *extras: QWidget) -> None:
+        super().__init__(parent)
         self.slicing = Slicing(TABLE, None, None, None, ())
         self._shape: tuple[int, ...] = ()
         self._mode = choice("Show as", [], lambda mode: self._set(replace(self.slicing, mode=mode)))
@@ -66,7 +66,7 @@ class SliceControls(QWidget):
         self.slicing = slicing
         self._follow()
 
-    def _choose_axis(self, name: str, text: str) -> None:
+    def _choose_axis(self, name: str, _: str) -> None:
         self._set(self.slicing.with_axis(name, self._axes[name].currentIndex()))
 
     def _move(self, axis: int, index: int) -> None:

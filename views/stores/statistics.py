@@ -24,8 +24,8 @@ class StatisticsPane(QWidget):
     #: `facts` changed.
     counted = Signal()
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
         self.histogram = Chart("Histogram")
         self.title = ""
         self.facts: list[Fact] = []

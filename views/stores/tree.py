@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QModelIndex, QPoint, Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QStyleOptionViewItem, QTreeView
+from PySide6.QtWidgets import QStyleOptionViewItem, QTreeView, QWidget
 
 from runglass.backend.stores.source import StoreSource
 from runglass.models.items import ALERT_ROLE, Index
@@ -18,8 +18,8 @@ class StoreTree(QTreeView):
     #: The user selected the item at this path.
     chosen = Signal(str)
 
-    def __init__(self, source: StoreSource) -> None:
-        super().__init__(uniformRowHeights=True, headerHidden=True, indentation=14)
+    def __init__(self, parent: QWidget, source: StoreSource) -> None:
+        super().__init__(parent, uniformRowHeights=True, headerHidden=True, indentation=14)
         self.setAccessibleName("Groups and arrays")
         self.setEditTriggers(QTreeView.EditTrigger.NoEditTriggers)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)

@@ -24,8 +24,9 @@ class StoreView(QWidget):
     #: `description` changed.
     described = Signal()
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget) -> None:
+        """Build from the outside in, since Qt styles a widget anew each time that it is moved."""
+        super().__init__(parent)
         self.description = Description()
 
     def describe(self, description: Description) -> None:

@@ -102,6 +102,21 @@ def readout_at(heatmap, row, column):
     return heatmap.readout.text()
 
 
+def test_a_flat_line_has_a_scale_of_its_own(window, tmp_path):
+    rounding = 1 + np.arange(9) % 2 * 2.0**-52
+    write_group(tmp_path / "s", far=np.arange(99) + 1e6, gaps=np.full(9, np.nan), ones=rounding)
+    view = opened(window, tmp_path / "s")
+    for name, reach in (("gaps", (-1, 1)), ("ones", (0.9, 1.1)), ("far", (1e6, 1e6 + 98))):
+        shown = pick(view, name).array.line.panel.view.viewRange()[1]
+        assert shown == pytest.approx(reach, abs=(reach[1] - reach[0]) / 8)
+    assert pick(view, "ones").statistics.histogram.drawing.series[0].y.tolist() == [9]
+
+
+def test_dates_are_binned_by_whole_days(window, tmp_path):
+    write(tmp_path / "a", np.arange(360).astype("M8[D]"))
+    assert set(opened(window, tmp_path / "a").statistics.histogram.drawing.series[0].y) == {6}
+
+
 def test_a_drop_shows_the_largest_array_with_its_statistics(window, store):
     view = opened(window, store)
     assert view.tree.currentIndex().data() == "line"
@@ -152,7 +167,7 @@ def test_every_kind_of_value_shows(window, store):
     set_choice(view, "Complex part", "imaginary")
     assert view.array.heatmap.picture.limits == (0.5, 2)
     set_choice(pick(view, "dates"), "Show as", "Line")
-    assert view.array.line.drawing.y_title == "D since 1970"
+    assert view.array.line.drawing.y_title == "days since 1970"
     assert pick(view, "empty").array.message.text() == "empty is empty (shape 0 × 3)."
 
 
