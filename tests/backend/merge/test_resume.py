@@ -26,7 +26,6 @@ from tests.backend.merge.making import (
 from tests.support.data import fingerprint
 from tests.support.mutate import mutations
 
-DATASETS = ("ani2x", "electrolytes/solvated/300K")
 FIRST = "p2/ani2x/group_000.zarr"
 
 
@@ -50,7 +49,7 @@ def rewritten(before, destination):
 def test_cancel_keeps_finished_groups_and_the_rest_resumes(source, destination, tmp_path):
     with pytest.raises(CancelledError):
         merged(source, destination, when(lambda p: p.fraction > 0.99, Progress.cancel))
-    assert groups_in(destination) == [f"p1/{d}/group_000.zarr" for d in DATASETS] + [FIRST]
+    assert groups_in(destination) == ["p1/ani2x/group_000.zarr", FIRST]
     assert {path.name for path in (destination / WORK).iterdir()} <= {"lock"}
     assert not (destination / "manifest.json").exists()
     before = fingerprint(destination)
