@@ -138,8 +138,12 @@ class OpenPages(QObject):
         self.added.emit(page)
         if opening.entry.state:
             page.restore(opening.entry.state)
-        if opening.turn == self._wanted or self.current is None:
-            self.current = page
+        # Building a page and showing it take a frame or two each, so each gets a turn of its own.
+        pool().start(Task(None, lambda *_: self._present(page, opening.turn)))
+
+    def _present(self, page: Page, turn: int) -> None:
+        if page in self._turns and (turn == self._wanted or self.current is None):
+            self.show(page)
 
 
 def _entry_of(page: Page) -> Entry:

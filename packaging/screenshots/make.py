@@ -21,7 +21,7 @@ def photograph(name: str) -> Path:
     picture.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RUNGLASS_HOME"] = str(Path(scratch, "home"))
-        with shown_window(1280, 800) as window:
+        with shown_window(1440, 810) as window:
             subject = runpy.run_path(str(HERE / f"{name}.py"))["stage"](window, Path(scratch))
             window.refresh()
             window.show_status("")  # in place of a path that means nothing to the reader
