@@ -21,7 +21,6 @@ _MARGIN = 10
 _PADDING = 3
 _LINE_GAP = 10
 _LONGEST_LABEL = 24
-_CENTRED = Qt.AlignmentFlag.AlignCenter
 _TO_THE_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
@@ -36,6 +35,8 @@ class AlignedText(Canvas):
         self.selected = 0
         self._alignment: Alignment | None = None
         self._runs: tuple[Contents, ...] = ()
+        #: For each label, the text that is drawn and its width.
+        self._texts: dict[str, tuple[str, int]] = {}
         self._widths: list[int] = []
         self._lefts: list[int] = []
         #: The first position of each line.
@@ -46,7 +47,9 @@ class AlignedText(Canvas):
         advance = self.fontMetrics().horizontalAdvance
         pairs = list(zip_longest(*(run.labels for run in self._runs), fillvalue=""))
         labels = {label for pair in pairs for label in pair}
-        widths = {label: advance(shortened(label, _LONGEST_LABEL)) for label in labels}
+        texts = {label: shortened(label, _LONGEST_LABEL) for label in labels}
+        widths = {label: advance(text) for label, text in texts.items()}
+        self._texts = {label: (text, widths[label]) for label, text in texts.items()}
         self._widths = [max(widths[a], widths[b]) + 2 * _PADDING for a, b in pairs]
         self.setAccessibleDescription(alignment.summary())
         self._wrap()
@@ -54,10 +57,9 @@ class AlignedText(Canvas):
     def select(self, position: int) -> None:
         """Follow the selection, and scroll to it."""
         self.selected = position
-        if position < len(self._widths):
-            column, bar = self.column_rect(position), self.verticalScrollBar()
-            if column.top() < 0 or column.bottom() > self.viewport().height():
-                bar.setValue(bar.value() + column.center().y() - self.viewport().height() // 2)
+        bar, height = self.verticalScrollBar(), self.viewport().height()
+        if position < len(self._widths) and not self._is_in_view(position, height):
+            bar.setValue(bar.value() + self.column_rect(position).center().y() - height // 2)
         self.viewport().update()
 
     def column_rect(self, position: int) -> QRect:
@@ -72,10 +74,11 @@ class AlignedText(Canvas):
     def paint(self, painter: QPainter, area: QRect) -> None:
         first = (area.top() - self._top_of(0)) // self._line_height
         for line in range(max(0, first), first + area.height() // self._line_height + 2):
-            if positions := self._on_line(line):
+            if self._on_line(line):
                 self._paint_margin(painter, line)
-            for position in positions:
-                self._paint_column(painter, position)
+                for which in range(len(SIDES)):
+                    self._paint_row(painter, line, which)
+        self._paint_marks(painter)
 
     def describe(self, point: QPoint) -> str:
         position = self.position_at(point)
@@ -91,7 +94,11 @@ class AlignedText(Canvas):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
+        # Wrapping anew, as when the scroll bar appears, must not push the selection out of view.
+        was_in_view = self._is_in_view(self.selected, event.oldSize().height())
         self._wrap()
+        if was_in_view:
+            self.select(self.selected)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         position = self.position_at(event.position().toPoint())
@@ -119,6 +126,12 @@ class AlignedText(Canvas):
     @property
     def _indent(self) -> int:
         return self.fontMetrics().horizontalAdvance(f"{len(self._widths)}  A") + 2 * _MARGIN
+
+    def _is_in_view(self, position: int, height: int) -> bool:
+        if position >= len(self._widths):
+            return False
+        column = self.column_rect(position)
+        return column.top() >= 0 and column.bottom() <= height
 
     def _top_of(self, line: int) -> int:
         return _MARGIN + line * self._line_height - self.verticalScrollBar().value()
@@ -152,26 +165,35 @@ class AlignedText(Canvas):
             painter.setPen(self.theme.color(which))
             painter.drawText(row.translated(0, which * row.height()), _TO_THE_RIGHT, side)
 
-    def _paint_column(self, painter: QPainter, position: int) -> None:
+    def _paint_row(self, painter: QPainter, line: int, which: int) -> None:
+        """One run's tokens on a line. Thousands may show, so little is asked of Qt for each."""
         assert self._alignment
-        column, same = self.column_rect(position), self._alignment.same
-        differs = position >= len(same) or same[position] is False
-        for which, run in enumerate(self._runs):
-            if position >= len(run.tokens):
-                continue
-            cell = column.translated(0, which * self._row_height)
-            cell.setHeight(self._row_height)
+        run, same, height = self._runs[which], self._alignment.same, self._row_height
+        top = self._top_of(line) + which * height
+        baseline = top + (_PADDING + 1) // 2 + self.fontMetrics().ascent()
+        tint = self.theme.color(which)
+        tint.setAlphaF(0.25)
+        was_grey = None
+        for position in self._on_line(line):
+            if position >= len(run.labels):
+                break
+            left, width = self._lefts[position], self._widths[position]
+            differs = position >= len(same) or same[position] is False
             if differs:
-                tint = self.theme.color(which)
-                tint.setAlphaF(0.25)
-                painter.fillRect(cell, tint)
+                painter.fillRect(left, top, width, height, tint)
             is_grey = position < run.prompt_length and not differs
-            painter.setPen(self.theme.color("muted" if is_grey else "text"))
-            painter.drawText(cell, _CENTRED, shortened(run.labels[position], _LONGEST_LABEL))
-        if position == self._alignment.first_difference:
+            if is_grey != was_grey:
+                painter.setPen(self.theme.color("muted" if is_grey else "text"))
+                was_grey = is_grey
+            text, advance = self._texts[run.labels[position]]
+            painter.drawText(left + (width - advance) // 2, baseline, text)
+
+    def _paint_marks(self, painter: QPainter) -> None:
+        if self._alignment and (parting := self._alignment.first_difference) is not None:
             painter.setPen(QPen(self.theme.color("bad"), 2))
-            painter.drawRect(column)
-        if position == self.selected and self.theme is not PAPER:
+            painter.drawRect(self.column_rect(parting))
+        if self.selected < len(self._widths) and self.theme is not PAPER:
+            column = self.column_rect(self.selected)
             underline = QRect(column.left(), column.bottom() + 4, column.width(), 3)
             painter.fillRect(underline, self.theme.color("accent"))
 

@@ -12,6 +12,7 @@ from runglass.backend.errors import RunglassError
 from runglass.models.compare.model import ComparisonModel
 from runglass.models.compare.pictures import SIDES, ranking_picture
 from runglass.models.compare.tables import metadata_columns
+from runglass.models.items import one_line
 from runglass.views.common.dialogs import ask_open_path
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.host import Host
@@ -77,7 +78,7 @@ class ComparisonPage(Page):
         findings = self.model.findings
         assert findings
         differences = [
-            (field.name.replace("_", " "), f"{field.first or '–'}  →  {field.second or '–'}")
+            (field.name.replace("_", " "), f"{_brief(field.first)}  →  {_brief(field.second)}")
             for field in findings.metadata
             if field.matters
         ]
@@ -126,3 +127,8 @@ class ComparisonPage(Page):
     def _show_error(self, error: RunglassError) -> None:
         action = ("Choose a tokenizer…", self._choose_tokenizer) if self.commands() else None
         self.notice.say(str(error), "bad", action)
+
+
+def _brief(value: str | None) -> str:
+    """A prompt can fill pages. The Metadata view has more of it."""
+    return one_line(value or "–", 60)

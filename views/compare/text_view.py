@@ -24,6 +24,8 @@ class TextView(QWidget):
     def __init__(self, model: ComparisonModel) -> None:
         super().__init__()
         self._model = model
+        #: The run whose steps the charts' cursor counts. It matters if the prompts' lengths differ.
+        self._counted = 0
         self.summary = label("Reading the runs…", "strong", wrap=True)
         self.summary.setContentsMargins(10, 8, 10, 8)
         self.summary.setMinimumWidth(100)
@@ -57,12 +59,17 @@ class TextView(QWidget):
             return
         position = self._model.selection.position
         self.text.select(position)
-        step = position - self._model.findings.alignment.first.prompt_length
+        step = position - self._prompt_length()
         for chart in self.charts.values():
             chart.set_cursor(step if step >= 0 else None)
 
     def _choose_step(self, which: int, step: int) -> None:
-        self._model.select(position=self._model.source.runs[which].contents.prompt_length + step)
+        self._counted = which
+        self._model.select(position=self._prompt_length() + step)
+        self._show_selection()  # the position may be the same, and the step another
+
+    def _prompt_length(self) -> int:
+        return self._model.source.runs[self._counted].contents.prompt_length
 
 
 def _drawing(alignment: Alignment, field: str, progress: Progress) -> Drawing:

@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPointF, Qt
 
 from runglass.backend.recording import RunWriter
 from runglass.views.common.printing import to_file
@@ -74,6 +74,29 @@ def test_tokens_are_chosen_by_mouse_and_keys(window, tmp_path):
     press(text, Qt.Key.Key_Up)
     assert text.column_rect(text.selected).top() < text.column_rect(400).top()
     assert abs(text.column_rect(text.selected).left() - below.left()) < below.width()
+
+
+def test_the_parting_of_long_texts_stays_in_view_as_they_wrap(window, tmp_path):
+    paths = (write_run(tmp_path, None, [*range(1500), last]) for last in (1, 2))
+    text = show_view(compare(window, *paths), "Text").text
+    assert text.viewport().rect().contains(text.column_rect(1500))
+    window.resize(window.width() - 150, window.height())
+    settle()
+    assert text.viewport().rect().contains(text.column_rect(1500))
+
+
+def test_long_prompts_are_cut_short_in_the_inspector(window, tmp_path):
+    paths = (write_run(tmp_path, None, [first, *range(300)]) for first in (1, 2))
+    text = compare(window, *paths).inspector.text()
+    assert "→   t2 t0" in text and "t99" not in text
+
+
+def test_the_cursor_goes_to_the_clicked_step_of_a_run_with_a_longer_prompt(window, tmp_path):
+    paths = (run_of(tmp_path, list(range(length)), generated=3) for length in (5, 7))
+    page = compare(window, *paths)
+    chart = named(page, "Entropy")
+    click(chart, chart.panel.view.mapViewToScene(QPointF(1, chart.drawing.series[1].y[1])))
+    assert (page.selection()["position"], chart._cursor.value()) == (5, 1)
 
 
 def test_the_most_changed_head_opens_and_others_can_be_chosen(window):
