@@ -15,7 +15,7 @@ from runglass.backend.traces.table import (
     ESS_PER_CHAIN,
     R_HAT_LIMIT,
     SummaryTable,
-    extra_digits,
+    finest_spread,
     format_figure,
 )
 from runglass.backend.traces.verdict import ENERGY_FRACTION_LIMIT
@@ -43,12 +43,12 @@ def figure_titles(hdi: float) -> dict[str, tuple[str, str]]:
 
 
 def summary_columns(table: SummaryTable, labels: Sequence[str]) -> list[Column]:
-    extra = extra_digits(table.figures)
+    spread = finest_spread(table.figures)
     figures = [
         Column(
             title,
             table.column(name),
-            partial(format_figure, name, extra=extra),
+            partial(format_figure, name, spread=spread),
             help=meaning,
             tip=table.note,
             alert=partial(table.is_flagged, column=name) if name in _CHECKED else None,

@@ -21,19 +21,18 @@ ESS_PER_CHAIN = 100
 #: What a row costs in memory, its label included.
 _ROW_BYTES = 200
 _LOCATIONS = ("mean", "hdi_low", "hdi_high")
-_MOST_EXTRA_DIGITS = 8
+#: How many sds from zero a value can be before it needs more digits.
+_NARROW = 100
+_MOST_DIGITS = 12
 
 
-def extra_digits(figures: Floats) -> int:
-    """What the means and HDIs of these rows need for their spread to show, as in 2024.31 ± 0.05."""
+def finest_spread(figures: Floats) -> float:
+    """The least sd among the rows that four digits would blur, such as 2024.31 ± 0.05."""
     mean, sd = (figures[..., COLUMNS.index(name)] for name in ("mean", "sd"))
-    with np.errstate(all="ignore"):
-        decades = np.log10(np.abs(mean) / sd)
-    most = np.max(decades, where=np.isfinite(decades), initial=2)
-    return min(math.ceil(most) - 2, _MOST_EXTRA_DIGITS)
+    return float(np.min(sd, where=(sd > 0) & (sd < np.abs(mean) / _NARROW), initial=np.inf))
 
 
-def format_figure(column: str, value: float, extra: int = 0) -> str:
+def format_figure(column: str, value: float, spread: float = math.inf) -> str:
     """To as many digits as mean something. A dash stands for what is not known."""
     if math.isnan(value):
         return format_number(None)
@@ -41,8 +40,8 @@ def format_figure(column: str, value: float, extra: int = 0) -> str:
         return f"{value:.3f}"
     if column.startswith("ess"):
         return f"{value:,.0f}"
-    if extra and column in _LOCATIONS:
-        return format_number(float(value), 4 + extra)
+    if column in _LOCATIONS and (spreads := abs(float(value)) / spread) > _NARROW:
+        return format_number(float(value), math.ceil(min(math.log10(spreads) + 2, _MOST_DIGITS)))
     if 0 < abs(value) < 0.001:
         return f"{value:.1e}"
     digits = 2 if column.startswith("mcse") else 3 if abs(value) < 0.01 else 4
@@ -108,8 +107,8 @@ class SummaryTable:
     def texts(self, row: int) -> dict[str, str]:
         """A row's figures as people read them, by column."""
         figures = self.figures[row]
-        extra = extra_digits(figures)
-        return {c: format_figure(c, f, extra) for c, f in zip(COLUMNS, figures, strict=True)}
+        spread = finest_spread(figures)
+        return {c: format_figure(c, f, spread) for c, f in zip(COLUMNS, figures, strict=True)}
 
     def note(self, row: int) -> str:
         """Why figures are lacking, and which draws were used if not the trace's usual ones."""

@@ -14,7 +14,7 @@ from runglass.backend.traces.variable import Variable
 from runglass.models.traces.model import TraceModel
 from runglass.views.common.chart import Chart, Drawing, Series
 from runglass.views.common.controls import button, check
-from runglass.views.common.layouts import column, toolbar
+from runglass.views.common.layouts import column, row, toolbar
 from runglass.views.traces.drawings import notes
 from runglass.views.traces.live import LiveView
 from runglass.views.traces.pickers import ChainControls, ElementPicker
@@ -39,7 +39,8 @@ class ForestView(LiveView):
         self._next = button("Next", lambda: self._go_to(self._numbers.stop))
         self.chart = Chart("Forest")
         self.chart.point_chosen.connect(self._choose_point)
-        bar = toolbar(self._picker, self._chains.chain, self.by_chain, self._previous, self._next)
+        self._pager = row(self._previous, self._next)
+        bar = toolbar(self._picker, self._chains.chain, self.by_chain, self._pager)
         column(bar, self.chart, grow=self.chart, into=self)
         self._hdi = model.summariser.hdi
         model.summariser.changed.connect(self._follow_hdi)
@@ -58,9 +59,9 @@ class ForestView(LiveView):
         self._picker.show_element(snapshot, element)
         self._chains.follow(shown)
         self.by_chain.setChecked(self.model.selection.by_chain)
-        for control, has_more in ((self._previous, first > 0), (self._next, numbers.stop < size)):
-            control.setVisible(size > _PAGE)
-            control.setEnabled(has_more)
+        self._pager.setVisible(size > _PAGE)
+        self._previous.setEnabled(first > 0)
+        self._next.setEnabled(numbers.stop < size)
         if element is None:
             self.chart.clear("A forest plot needs a variable with several elements. There is none.")
             return
@@ -108,10 +109,10 @@ def forest(
         shift = (group - (len(groups) - 1) / 2) * _SPREAD / len(groups)
         y = np.arange(len(numbers), dtype=np.float64) + shift
         series += _marks(figures[group], y, "all chains" if pools_all else f"chain {chain}", chain)
+    page = f"elements {numbers[0]:,} to {numbers[-1]:,} of {variable.size:,}"
     note = notes(
         f"mean, with the 50 % and {hdi * 100:g} % HDI",
-        f"elements {numbers[0]:,} to {numbers[-1]:,} of {variable.size:,}"
-        * (variable.size > _PAGE),
+        page if variable.size > _PAGE else "",
         "" if pools_all else shown.note,
         "" if snapshot.finished else str(used),
         "" if np.isfinite(figures).all() else "non-finite series are left out",

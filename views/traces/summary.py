@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
 
 from runglass.backend.errors import CancelledError
@@ -36,6 +36,7 @@ class SummaryView(LiveView):
         self._summary: Summary | None = None
         self._fitted: Sequence[str] = ()
         self.table = Table("Summary", "Reading the trace…")
+        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a name's end tells it apart
         self.filter = search_box("Filter elements", self.table.set_filter)
         self._hdi = spin("HDI, in percent", 1, 99, lambda share: summariser.set_hdi(share / 100))
         self._hdi.setSuffix(" %")

@@ -51,6 +51,7 @@ class VerdictPanel(QWidget):
         ]
         for place, (mark, text, evidence) in enumerate(self._rows, 2):
             mark.setMinimumHeight(evidence.sizeHint().height())  # also in rows without a link
+            text.setContentsMargins(0, 2, 0, 2)  # keeps rows apart that wrap
             grid.addWidget(mark, place, 0)
             grid.addWidget(text, place, 1)
             grid.addWidget(evidence, place, 2, Qt.AlignmentFlag.AlignRight)

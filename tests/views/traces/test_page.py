@@ -235,9 +235,11 @@ def test_filters_and_scales_come_back_in_views_that_were_not_showing(window, tmp
 
 
 def test_a_narrow_interval_shows_two_different_ends(window, tmp_path):
-    page = drop(window, make_trace(tmp_path, {"year": 2024 + normal(2, 40) / 100}))
+    make_trace(tmp_path, {"wide": normal(2, 40) / 3, "year": 2024 + normal(2, 40) / 100})
+    page = drop(window, tmp_path / "posterior/year")
     table = show_view(page, "Summary").table
-    assert column_of(table, "94% low") + column_of(table, "94% high") == ["2023.9868", "2024.0182"]
+    assert sorted(column_of(table, "94% low")) == ["-0.4401", "2023.9868"]
+    assert sorted(column_of(table, "94% high")) == ["0.6073", "2024.0182"]
     assert "2024.0182" in page.inspector.text()
 
 
