@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from collections import namedtuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from runglass.backend.recording.sizes import ModelShape, disk_bytes
 from tests.backend.recording.tiny import CONTEXT, save_tiny_model
 from tests.support.cli import runglass, runglass_child
 from tests.support.data import fingerprint
-from tests.support.faults import cancelling_after, disk_full_at, killed_after
+from tests.support.faults import cancelling_after, killed_after
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -243,11 +244,25 @@ def test_cancelling_keeps_the_steps_so_far(tmp_path, tiny):
     assert (info["steps"], info["generated_tokens"], info["problems"]) == (2, 2, [])
 
 
+def on_a_full_disk(*arguments):
+    """In this process, which has spent the seconds that importing torch takes."""
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with mock.patch("sys.dont_write_bytecode", True):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1200, usual[1]))
+        try:
+            return runglass(*arguments)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
 def test_a_fault_leaves_a_run_that_opens(tmp_path, tiny, fault):
     before = fingerprint(tiny)
-    code = killed_after(3) if fault == "kill" else disk_full_at(1200)
-    outcome = runglass_child(*command(tiny, tmp_path), before=code)
+    if fault == "kill":
+        outcome = runglass_child(*command(tiny, tmp_path), before=killed_after(3))
+    else:
+        outcome = on_a_full_disk(*command(tiny, tmp_path))
     (run,) = tmp_path.iterdir()
     assert outcome.status != 0 and not outcome.out
     if fault == "full disk":
