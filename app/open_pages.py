@@ -1,13 +1,13 @@
 """The open sources: opening each on a worker thread, and closing it once nothing reads it."""
 
 import functools
-import gc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from runglass.app.memory import collector
 from runglass.app.workspace import Entry, Workspace, is_workspace, read_workspace
 from runglass.backend.errors import RunglassError
 from runglass.backend.progress import Progress
@@ -43,9 +43,6 @@ class OpenPages(QObject):
         self._last_turn = 0
         #: The turn of what the user most recently asked to see.
         self._wanted = 0
-        # A page is full of reference cycles, which would hold on to its arrays for a long time.
-        self._collector = QTimer(self, singleShot=True, interval=500)
-        self._collector.timeout.connect(gc.collect)
 
     @property
     def pages(self) -> list[Page]:
@@ -61,13 +58,16 @@ class OpenPages(QObject):
         by_turn |= {turn: _entry_of(page) for page, turn in self._turns.items()}
         return tuple(by_turn[turn] for turn in sorted(by_turn))
 
-    def open(self, entry: Entry, *, show: bool = True, turn: int | None = None) -> None:
+    def open(
+        self, entry: Entry, *, show: bool = True, turn: int | None = None, listed: bool = False
+    ) -> None:
+        """What is `listed` in a workspace is never one itself, or it could list itself."""
         self._last_turn += 1
         opening = _Opening(entry, turn or self._last_turn)
         self._wanted = opening.turn if show else self._wanted
         self._openings.append(opening)
         finish = functools.partial(self._finish_opening, opening)
-        pool().start(Task(functools.partial(_open, entry), finish))
+        pool().start(Task(functools.partial(_open, entry, listed), finish))
         self.changed.emit()
 
     def show(self, page: Page | None) -> None:
@@ -91,7 +91,7 @@ class OpenPages(QObject):
             widget.hide()
             widget.deleteLater()
         _close_after(page.source, tasks)
-        self._collector.start()
+        collector().expect_garbage()
 
     def close_all(self) -> None:
         self._openings.clear()
@@ -144,14 +144,15 @@ class OpenPages(QObject):
     def _present(self, page: Page, turn: int) -> None:
         if page in self._turns and (turn == self._wanted or self.current is None):
             self.show(page)
+            page.setFocus()
 
 
 def _entry_of(page: Page) -> Entry:
     return Entry(tuple(map(str, page.source.paths)), page.source.kind, page.state())
 
 
-def _open(entry: Entry, progress: Progress) -> Source | Workspace:
-    if entry.kind is None and is_workspace(Path(entry.paths[0])):
+def _open(entry: Entry, listed: bool, progress: Progress) -> Source | Workspace:
+    if entry.kind is None and not listed and is_workspace(Path(entry.paths[0])):
         return read_workspace(Path(entry.paths[0]))
     source = open_source(*entry.paths, kind=entry.kind)
     page_class(source.kind)  # imported here, where it does not hold up the window

@@ -130,7 +130,7 @@ class MainWindow(QMainWindow):
             geometry = value_in(workspace.layout, "geometry", str) or ""
             self.restoreGeometry(QByteArray.fromBase64(geometry.encode(errors="ignore")))
         for index, entry in enumerate(workspace.sources):
-            self.open_pages.open(entry, show=index == workspace.current)
+            self.open_pages.open(entry, show=index == workspace.current, listed=True)
         self.panels.restore(workspace.layout)
 
     def restore_session(self) -> None:

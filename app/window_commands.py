@@ -44,6 +44,8 @@ class WindowCommands(QObject):
         commands = self._always() | self._on_several_sources()
         if page:
             commands |= self._on_page(page) | dict(page.commands())
+            if page.source.path == DEMO_RUN:  # it is part of the installation
+                commands.pop("run.delete", None)
         return commands
 
     def _always(self) -> Commands:

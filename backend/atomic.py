@@ -37,6 +37,8 @@ def atomic_file(
     check_output(path, overwrite=overwrite, sources=sources)
     partial = _partial_name(path)
     with writing(path):
+        if path.exists() and not path.is_file():  # a folder, or a device such as /dev/null
+            raise OutputError(path, "is not a file, and is never replaced by one")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("x+b") as file:

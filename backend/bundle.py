@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import re
 import zipfile
 from pathlib import Path
 
 from runglass.backend.atomic import PARTIAL_SUFFIX, atomic_file
 from runglass.backend.errors import DamagedError, UnsupportedError
 from runglass.backend.files import Tree
+from runglass.backend.files.tree import leads_outside
 from runglass.backend.problems import Problems
 from runglass.backend.progress import Progress
 
@@ -15,11 +17,17 @@ MANIFEST = "runglass-manifest.json"
 FORMAT = "runglass-bundle"
 VERSION = 1
 
+# A backslash, or bytes that are not UTF-8.
+_UNFIT_FOR_ZIP = re.compile(r"[\\\ud800-\udfff]")
+
 
 def write_bundle(tree: Tree, output: Path, progress: Progress, *, overwrite: bool = False) -> None:
     """Zip all of `tree`. If it is a bundle already, its own sums must hold."""
     expected = _read_manifest(tree) or {}
     files = _content(tree)
+    for name in files:
+        if _UNFIT_FOR_ZIP.search(name) or leads_outside(name):
+            raise UnsupportedError(tree.label(name), "has a name that a zip cannot hold")
     progress.begin("Bundling", sum(files.values()), "B")
     origin = tree.path if tree.on_disk else _zip_of(tree)
     with (

@@ -36,7 +36,9 @@ def open_source(*paths: str | os.PathLike[str], kind: str | None = None) -> Sour
         combined: Source = pkgutil.resolve_name(COMBINED_KINDS[kind])([Path(p) for p in paths])
         return combined
     if len(paths) != 1 or (kind is not None and kind not in KINDS):
-        raise UnsupportedError(", ".join(map(str, paths)), f"cannot be opened as {kind}")
+        raise UnsupportedError(
+            ", ".join(map(str, paths)), f"cannot be opened as {kind or 'one source'}"
+        )
     place = locate(paths[0])
     try:
         source = _open_place(place, kind)

@@ -75,6 +75,13 @@ def test_a_workspace_moves_with_its_data(window, monkeypatch, tmp_path):
     assert page.source.path == tmp_path / "new" / "data" / "run.zip"
 
 
+def test_a_workspace_that_lists_itself_is_opened_once(window, tmp_path):
+    listing = WORKSPACE_V1.replace(b'"kind": "run", ', b"").replace(b"data/run.zip", b"w.runglass")
+    (tmp_path / "w.runglass").write_bytes(listing)
+    drop(window, tmp_path / "w.runglass")
+    assert "w.runglass" in problems(window)[0]
+
+
 def test_a_version_1_workspace_opens(window, tmp_path):
     (tmp_path / "data").mkdir()
     shutil.copy(DATA / "gpt2_baseline.zip", tmp_path / "data" / "run.zip")

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from runglass.backend.atomic import atomic_file, atomic_folder, safe_name
@@ -31,6 +33,14 @@ def test_an_output_never_overlaps_a_source(tmp_path, output):
     (tmp_path / "link").symlink_to(tmp_path / "source")
     writer = atomic_folder(tmp_path / output, overwrite=True, sources=[tmp_path / "source"])
     with pytest.raises(OutputError, match="would change the source"), writer:
+        pytest.fail("writing began")
+
+
+@pytest.mark.parametrize("make", [os.mkdir, getattr(os, "mkfifo", os.mkdir)])
+def test_a_file_replaces_only_a_file(tmp_path, make):
+    make(tmp_path / "out")
+    writer = atomic_file(tmp_path / "out", overwrite=True)
+    with pytest.raises(OutputError, match="is not a file"), writer:
         pytest.fail("writing began")
 
 

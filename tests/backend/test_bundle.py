@@ -1,12 +1,14 @@
 import hashlib
 import json
+import sys
 import zipfile
 
 import pytest
 
 from runglass.backend.bundle import MANIFEST, write_bundle
-from runglass.backend.errors import CancelledError
+from runglass.backend.errors import CancelledError, UnsupportedError
 from runglass.backend.files import Folder
+from runglass.backend.progress import Progress
 from tests.support.cli import runglass, runglass_child
 from tests.support.data import fingerprint, unpack
 from tests.support.faults import cancelling_after, disk_full_at, killed_after
@@ -51,6 +53,15 @@ def test_nothing_is_overwritten_unasked(run, tmp_path):
     assert runglass("bundle", run, "-o", tmp_path / "b.zip", "--overwrite").status == 0
     assert zipfile.is_zipfile(tmp_path / "b.zip")
     assert runglass("bundle", run, "-o", run / "b.zip", "--overwrite").status == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+@pytest.mark.parametrize("name", ["caf\udce9", "a\\b"])
+def test_a_name_that_a_zip_cannot_hold_is_refused(tmp_path, name):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / name).touch()
+    with pytest.raises(UnsupportedError, match="a zip cannot hold"):
+        write_bundle(Folder(tmp_path / "run"), tmp_path / "b.zip", Progress())
 
 
 def test_a_cancel_leaves_nothing(run, tmp_path):

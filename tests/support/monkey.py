@@ -14,6 +14,7 @@ from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QLineEdit, QWidget
 
+from runglass.app.memory import return_free_memory
 from runglass.models.pool import pool
 from tests.support.data import DATA, unpack
 from tests.support.samples import one_of_each
@@ -101,9 +102,10 @@ class Monkey:
         for row in self.window.panels.jobs.rows():
             row.deleteLater()
         settle()
-        pool().shut_down()
         gc.collect()
         settle()
+        pool().shut_down()
+        return_free_memory()  # as the window does by itself, a moment after a source is closed
         widgets = [w for w in QApplication.allWidgets() if not self.window.welcome.isAncestorOf(w)]
         threads = [t for t in threading.enumerate() if not t.daemon]
         return Footprint(len(widgets), len(threads), psutil.Process().memory_info().rss / 1e6)

@@ -64,9 +64,10 @@ class TableView(QTableView):
         self.horizontalHeader().setSelectionModel(QItemSelectionModel(model, self))
 
     def fit_columns(self, *, only_wider: bool = False) -> None:
-        """To the header and the first rows. Qt's own way is slow, and knows no upper bound."""
+        """To the header and some rows. Qt's own way is slow, and knows no upper bound."""
         model, metrics = self.model(), self.fontMetrics()
-        rows = range(min(model.rowCount(), _ROWS_MEASURED))
+        every = range(model.rowCount())
+        rows = {*every[:_ROWS_MEASURED], *every[-2:]}  # numbers often rise
         shown = Qt.ItemDataRole.DisplayRole
         for column in range(model.columnCount()):
             texts = [model.data(model.index(row, column), shown) or "" for row in rows]

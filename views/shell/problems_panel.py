@@ -24,7 +24,9 @@ class ProblemsPanel(Table):
         if version == self._shown:
             return
         self._shown = version
-        found = [(problem, path) for problems, path in lists.items() for problem in problems]
+        # A comparison repeats the problems of its sources, which may be open too.
+        unique = {p: path for problems, path in reversed(list(lists.items())) for p in problems}
+        found = [(p, unique.pop(p)) for problems in lists for p in problems if p in unique]
         self.count = len(found)
         places = [_short(problem.where, path) for problem, path in found]
         self.set_columns(

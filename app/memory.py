@@ -1,0 +1,55 @@
+"""Collecting garbage on the GUI thread, at moments when the pause does least harm."""
+
+import contextlib
+import ctypes
+import functools
+import gc
+import sys
+
+from PySide6.QtCore import QObject, QTimer
+
+from runglass.backend.progress import Progress
+from runglass.models.pool import Task, pool
+
+_INTERVAL_MS = 250
+#: Objects that outlived a quick pass, before a full one is worth its pause.
+_SURVIVORS = 200_000
+#: While work is running, a full pass waits until this many times as much has piled up.
+_PATIENCE = 10
+
+
+class Collector(QObject):
+    """Takes over from Python's collector, which would destroy Qt objects on any thread."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        gc.disable()
+        self._survivors = 0
+        self._timer = QTimer(self, interval=_INTERVAL_MS)
+        self._timer.timeout.connect(self._collect)
+        self._timer.start()
+
+    def expect_garbage(self) -> None:
+        """A closed page is full of reference cycles, which hold on to its arrays."""
+        self._survivors += _SURVIVORS
+
+    def _collect(self) -> None:
+        young = gc.get_count()[0]
+        if young > gc.get_threshold()[0]:
+            self._survivors += young - gc.collect(0)
+        if self._survivors >= _SURVIVORS * (_PATIENCE if pool().busy else 1):
+            self._survivors = 0
+            gc.collect()
+            pool().start(Task(return_free_memory, None))
+
+
+@functools.cache
+def collector() -> Collector:
+    return Collector()
+
+
+def return_free_memory(progress: Progress | None = None) -> None:
+    """glibc keeps what each thread has freed, which over a day adds up to hundreds of megabytes."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):  # musl has no such call, nor the need
+            ctypes.CDLL(None).malloc_trim(0)
