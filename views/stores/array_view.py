@@ -72,9 +72,12 @@ class ArrayView(QWidget):
         return self._stacked(LongTable("Array values"))
 
     @property
+    def shown(self) -> QWidget:
+        return self._stack.currentWidget() or self.message
+
+    @property
     def figure(self) -> Figure | None:
-        shown = self._stack.currentWidget()
-        return shown if isinstance(shown, Figure) else None
+        return self.shown if isinstance(self.shown, Figure) else None
 
     def show_values(self, values: Values, saved: Mapping[str, Any]) -> None:
         """`saved` is an earlier `selection()`, of which whatever fits is applied."""

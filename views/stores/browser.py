@@ -103,6 +103,8 @@ class Browser(StoreView):
         values = self.array.values if self.array.values and self.array.values.size > 1 else None
         self.statistics.show_values(values, self.array.controls.slicing.part)
         self.statistics.setVisible(values is not None)
+        if values:
+            self.statistics.come_after(self.array.shown)
 
     def _open_as_attention(self) -> None:
         if self.item and self.item.node:

@@ -59,6 +59,12 @@ class StatisticsPane(QWidget):
                 lambda error: self.histogram.clear(str(error)),
             )
 
+    def come_after(self, widget: QWidget) -> None:
+        """In the order of the Tab key, where plots that are built later would otherwise be last."""
+        self.setTabOrder(widget, self.histogram)
+        self.setTabOrder(self.histogram, self._log)
+        self.setTabOrder(self._log, self._count_all)
+
     def _read_all(self) -> None:
         if self._subject:
             values, part = self._subject

@@ -102,6 +102,13 @@ def readout_at(heatmap, row, column):
     return heatmap.readout.text()
 
 
+def test_tab_goes_from_the_plot_to_the_histogram(window, store):
+    view = opened(window, store)
+    for item, name in (("line", "Array line"), ("cube", "Array heatmap")):
+        press(named(pick(view, item), name), Qt.Key.Key_Tab)
+        assert window.focusWidget() is view.statistics.histogram
+
+
 def test_a_flat_line_has_a_scale_of_its_own(window, tmp_path):
     rounding = 1 + np.arange(9) % 2 * 2.0**-52
     write_group(tmp_path / "s", far=np.arange(99) + 1e6, gaps=np.full(9, np.nan), ones=rounding)
