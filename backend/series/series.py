@@ -40,10 +40,6 @@ class Series:
     def __len__(self) -> int:
         return len(self._points)
 
-    @property
-    def nbytes(self) -> int:
-        return self._points.nbytes + sum(level.nbytes for level in self._levels)
-
     def between(self, start: float, stop: float) -> slice:
         """The points with `start <= x <= stop`."""
         return slice(int(self.x.searchsorted(start)), int(self.x.searchsorted(stop, "right")))

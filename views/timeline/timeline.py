@@ -268,8 +268,8 @@ class Timeline(Plot):
         self.scroll_bar.setValue(self.scroll_bar.value() + round(steps * _SCROLL_PIXELS))
 
     def _aim(self, layout: Layout, row: Row, position: QPointF) -> float:
-        x, strokes = layout.x_at(position.x(), self.shown.span), self._strokes.get(id(row.track))
-        y = position.y() - row.area.top()
+        x, y = layout.x_at(position.x(), self.shown.span), position.y() - row.area.top()
+        strokes = self._strokes.get(id(row.track))
         return strokes.aim(x, y) if isinstance(strokes, PlotStrokes) else x
 
     def _choose_near(self, x: float, track: Track) -> None:
