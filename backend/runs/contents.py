@@ -45,6 +45,7 @@ class Contents:
 
     @cached_property
     def labels(self) -> list[str]:
+        """Slow for a long text. `label` gives one at once."""
         return [token.label(position) for position, token in enumerate(self.tokens)]
 
     @property
@@ -62,8 +63,11 @@ class Contents:
         """Whether our writer is still at work, or was killed. Its files then lag each other."""
         return self.metadata.get("status") == "running"
 
+    def token(self, position: int) -> Token:
+        return self.tokens[position] if position < len(self.tokens) else Token()
+
     def label(self, position: int) -> str:
-        return self.labels[position] if position < len(self.labels) else Token().label(position)
+        return self.token(position).label(position)
 
     def token_ids(self, length: int) -> NDArray[np.int64] | None:
         """The ids of the first `length` positions, if all are known."""
@@ -93,13 +97,15 @@ def read_contents(tree: Tree, problems: Problems) -> Contents:
     else:
         length = len(stated) if stated else min(generation.first_position, limits.RUN_STEPS)
         contents = Contents(prompt_length=length)
+        if attention and generation.tokens and metadata.get("status") != "running":
+            problems.add(attention.where, "has no steps")
 
     assumptions = contents.assumptions | generation.assumptions
     contents = replace(
         contents, metadata=metadata, generated=generation.tokens, assumptions=assumptions
     )
     if not contents.unfinished:
-        for name, cause in _disagreements(contents, generation, stated):
+        for name, cause in _disagreements(contents, generation, stated, tree.is_file(TOKENS)):
             problems.add(tree.label(name), cause)
     if stated and len(stated) == contents.prompt_length:
         return contents.with_prompt_tokens(stated, f"from {METADATA}")
@@ -137,11 +143,11 @@ def _unfold(attention: Attention, generation: Generation, stated: tuple[Token, .
 
 
 def _disagreements(
-    contents: Contents, generation: Generation, stated: tuple[Token, ...] | None
+    contents: Contents, generation: Generation, stated: tuple[Token, ...] | None, has_tokens: bool
 ) -> list[tuple[str, str]]:
     found = []
     attention, count = contents.attention, len(contents.generated)
-    counts = {"num_generated_tokens": (count, f"{TOKENS} has")} if count else {}
+    counts = {"num_generated_tokens": (count, f"{TOKENS} has")} if has_tokens else {}
     if attention:
         counts["num_layers"] = attention.layers, "the attention has"
         counts["num_heads"] = attention.heads, "the attention has"
@@ -152,7 +158,7 @@ def _disagreements(
     if attention is None:
         return found
     rows = f"step 0 of the attention has {format_count(contents.prompt_length, 'row')}"
-    if count and count != attention.steps:
+    if has_tokens and count != attention.steps:
         steps = format_count(attention.steps, "step")
         found.append((TOKENS, f"has {format_count(count, 'token')}, but the attention has {steps}"))
     if generation.first_position not in (0, 1, contents.prompt_length):

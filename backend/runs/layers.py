@@ -30,11 +30,12 @@ def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> Lay
     if len(rows) * layers > _MOST_CELLS:
         problems.add(where, f"has over {_MOST_CELLS:,} entries, counting all layers of all tokens")
         return {}
-    if not layers:
-        return {}
-    if contents.generated and len(rows) != len(contents.generated) and not contents.unfinished:
+    differs = len(rows) != len(contents.generated) and tree.is_file(LAYER_METADATA)
+    if differs and contents.generated and not contents.unfinished:
         tokens = format_count(len(rows), "token")
         problems.add(where, f"has {tokens}, but {TOKENS} has {len(contents.generated):,}")
+    if not layers:
+        return {}
     if contents.attention and layers != contents.attention.layers:
         stored = format_count(layers, "layer")
         problems.add(where, f"has {stored}, but the attention has {contents.attention.layers:,}")

@@ -13,6 +13,7 @@ from runglass.backend.jsonl.file import JsonlFile
 from runglass.backend.progress import Progress
 from runglass.backend.runs.attention import Attention
 from runglass.backend.runs.contents import Contents, contents_of, read_contents
+from runglass.backend.runs.documents import as_count
 from runglass.backend.runs.layers import LayerValues, read_layer_values
 from runglass.backend.runs.layout import (
     ATTENTION,
@@ -130,8 +131,8 @@ class Run(Source):
             "text": "".join(token.text or "" for token in contents.generated),
             "steps": attention.steps if attention else 0,
             "stored_steps": attention.stored_steps if attention else 0,
-            "layers": attention.layers if attention else metadata.get("num_layers"),
-            "heads": attention.heads if attention else metadata.get("num_heads"),
+            "layers": attention.layers if attention else as_count(metadata.get("num_layers")),
+            "heads": attention.heads if attention else as_count(metadata.get("num_heads")),
             "events": events,
             "arrays": list(self.arrays),
             "assumptions": contents.assumptions,
@@ -199,7 +200,9 @@ class Run(Source):
             LAYER_METADATA: "writer_version" not in metadata,
             ATTENTION: metadata.get("attention") != "none",
         }
-        return [name for name, wanted in expected.items() if wanted and not self.tree.stamp(name)]
+        found = {name: self.tree.is_file(name) for name in expected}
+        found[ATTENTION] = self.tree.is_dir(ATTENTION)
+        return [name for name, wanted in expected.items() if wanted and not found[name]]
 
     def _tokenize_with(self, tokenizer: Path, origin: str) -> None:
         from runglass.backend.runs.prompt import tokenize_prompt

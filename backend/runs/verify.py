@@ -44,7 +44,7 @@ def _verify_attention(attention: Attention, progress: Progress) -> None:
                 continue  # reading has listed it
             if not all_finite(values[:length, :length]):
                 attention.note_fault(stored_step, layer, head, NOT_FINITE)
-            elif (values[length:] > 0).any():
+            elif (abs(values[length:]) > 0).any() or (abs(values[:length, length:]) > 0).any():
                 cause = f"has weights beyond the step's {length:,} positions, which are not shown"
                 attention.note_fault(stored_step, layer, head, cause)
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from runglass.backend.files import Folder
 from runglass.backend.problems import Problems
+from runglass.backend.progress import Progress
 from runglass.backend.runs.documents import read_list, read_object
 from runglass.backend.runs.tokens import visible
 from runglass.backend.sources import open_source
@@ -117,6 +118,36 @@ def test_counts_that_disagree_are_named_and_the_data_wins(tmp_path):
     assert "has 2 tokens, but the attention has 3 steps" in causes(run)
     assert "has 1 prompt token, but step 0 of the attention has 4 rows" in causes(run)
     assert "has 1 token, but tokens.json has 2" in causes(run)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("tokens.json", "has 0 tokens, but the attention has 3 steps"),
+        ("layer_metadata.json", "has 0 tokens, but tokens.json has 3"),
+    ],
+)
+def test_an_emptied_list_disagrees_too(tmp_path, name, cause):
+    folder = make_run(tmp_path)
+    (folder / name).write_text("[]")
+    run = open_source(folder)
+    run.layer_values()
+    assert f"{name}: {cause}" in causes(run)
+
+
+def test_attention_without_steps_is_named(tmp_path):
+    folder = make_run(tmp_path, num_layers="many")
+    edit_json(folder / "tensors/attention.zarr/.zarray", lambda z: z.update(shape=[0, 2, 3, 6, 6]))
+    run = open_source(folder)
+    assert "attention.zarr: has no steps" in causes(run)
+    assert run.info(Progress())["layers"] is None
+
+
+def test_a_folder_does_not_pass_for_a_file(tmp_path):
+    folder = make_run(tmp_path)
+    (folder / "tokens.json").unlink()
+    (folder / "tokens.json").mkdir()
+    assert "tokens.json: is missing" in causes(open_source(folder))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -52,7 +52,7 @@ def test_verify_passes_what_is_whole_and_changes_nothing(tmp_path):
 def test_verify_names_each_kind_of_damage(tmp_path):
     values = causal_attention(layers=3)
     values[1, 0, 1, 2, 0] = np.nan
-    values[0, 0, 2, 5, 0] = 1
+    values[0, 0, 2, 5, 0] = values[0, 1, 0, 2, 5] = 1
     folder = make_run(tmp_path, values)
     corrupt_head(folder, 2, 1, 0)
     logits = write_array(folder / "tensors" / "logits.zarr", np.ones((3, 5), "f4"))
@@ -65,6 +65,7 @@ def test_verify_names_each_kind_of_damage(tmp_path):
         for cause in (
             "head 0.1 of step 1 holds NaN",
             "head 0.2 of step 0 has weights beyond",
+            "head 1.0 of step 0 has weights beyond",
             "2.1.0.0.0: the chunk is corrupt",
             "0.0: the chunk is corrupt",
             "telemetry.jsonl: line 5",
