@@ -81,11 +81,11 @@ class Measures(QObject):
         self._passes = {kind: found for kind, found in self._passes.items() if not found.failure}
 
     def describe(self, measure: str) -> str:
-        selection, labels = self._model.selection, self._model.contents.labels
+        selection, label = self._model.selection, self._model.contents.label
         if measure == "similarity":
             return "Similarity to head {}.{}".format(*selection.reference)
         if measure == "link" and selection.link:
-            query, key = ("".join(labels[span.start : span.stop]) for span in selection.link)
+            query, key = ("".join(map(label, span)) for span in selection.link)
             return f"Link “{query}” → “{key}”"
         return title_of(measure)
 

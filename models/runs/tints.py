@@ -1,6 +1,7 @@
 """The values that colour the text, and those that are plotted for each generated token."""
 
 import math
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Tints(NamedTuple):
 
 def field_values(contents: Contents, field: TokenField) -> NDArray[np.float64]:
     """One for each generated token."""
-    return np.array([getattr(token, field.attribute) for token in contents.generated], np.float64)
+    return np.fromiter(map(attrgetter(field.attribute), contents.generated), np.float64)
 
 
 def field_tints(contents: Contents, field: TokenField) -> Tints:

@@ -74,7 +74,7 @@ class Sparkline(Canvas):
             return ""
         step, contents = self._step_at(point.x()), self.model.contents
         value = f"{format_number(self._values[step].item())} {self._field.unit}"
-        return f"step {step}:  {contents.labels[contents.prompt_length + step]}\n{value}"
+        return f"step {step}:  {contents.label(contents.prompt_length + step)}\n{value}"
 
     def figure_rows(self) -> Rows | None:
         contents, field = self.model.contents, self._field

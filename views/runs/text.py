@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -11,7 +11,6 @@ from PySide6.QtCore import QMargins, QPoint, QRect, QRectF, QSize, Qt
 from PySide6.QtGui import (
     QColor,
     QFont,
-    QFontMetrics,
     QKeyEvent,
     QMouseEvent,
     QPainter,
@@ -20,9 +19,11 @@ from PySide6.QtGui import (
     QShowEvent,
 )
 
+from runglass.backend.progress import Progress
 from runglass.backend.runs.contents import Contents
 from runglass.backend.units import format_number
 from runglass.models.items import one_line
+from runglass.models.reader import Reader
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import Selection
 from runglass.models.runs.tints import Tints, value_at
@@ -36,6 +37,8 @@ from runglass.views.runs.text_flow import Piece, TextFlow, pieces_of
 _Modifier = Qt.KeyboardModifier
 _EDGE = 10
 _LINES_WANTED = 4
+# So many tokens are set within a few milliseconds. More are left to a worker.
+_SET_AT_ONCE = 1500
 
 
 class TokenText(Canvas):
@@ -48,12 +51,12 @@ class TokenText(Canvas):
         for font in self._fonts:
             font.setPointSizeF(font.pointSizeF() * scale)
         self._fonts[1].setWeight(QFont.Weight.DemiBold)
-        self._metrics = QFontMetrics(self._fonts[0]), QFontMetrics(self._fonts[1])
         self.model = model
         self.tints = Tints()
         self._plain_prompt = False
         self._set_for: object = None
-        self.flow = TextFlow((), 0, self._metrics, 0)
+        self._setter = Reader(self)
+        self.flow = TextFlow((), 0, self._fonts, 0, Progress())
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumHeight(self._margins().top() + self.flow.line + 4)
         model.contents_changed.connect(self._arrange)
@@ -72,7 +75,7 @@ class TokenText(Canvas):
 
     def sizeHint(self) -> QSize:
         lines = _LINES_WANTED * self.flow.line
-        if not self.model.contents.unfinished:
+        if not (self.model.contents.unfinished or self._setter.busy):
             lines = min(max(self.flow.height, self.flow.line), lines)
         return QSize(400, self._margins().top() + lines + 4)
 
@@ -96,10 +99,9 @@ class TokenText(Canvas):
         position = self.flow.position_near(point - self._origin())
         if position is None:
             return ""
-        contents, value = self.model.contents, value_at(self.tints.values, position)
-        token_id = contents.tokens[position].token_id
-        lines = [contents.labels[position], f"position {position}"]
-        lines += [] if token_id is None else [f"id {token_id}"]
+        token, value = self.model.contents.token(position), value_at(self.tints.values, position)
+        lines = [token.label(position), f"position {position}"]
+        lines += [] if token.token_id is None else [f"id {token.token_id}"]
         lines += [] if math.isnan(value) else [f"{self.tints.title}:  {format_number(value)}"]
         return "\n".join(lines)
 
@@ -142,7 +144,8 @@ class TokenText(Canvas):
         if not known or key not in (*ARROWS, Qt.Key.Key_Home, Qt.Key.Key_End):
             return None
         first, last = next(iter(known)), next(reversed(known))
-        now = max(first, self.model.selection.tokens[-1] if self.model.selection.tokens else 0)
+        selected = self.model.selection.tokens
+        now = min(max(selected[-1] if selected else 0, first), last)
         if key not in ARROWS:
             return first if key == Qt.Key.Key_Home else last
         across, down = ARROWS[key]
@@ -170,6 +173,9 @@ class TokenText(Canvas):
 
     def _arrange(self) -> None:
         self._set_lines()
+        self._fit_scroll_bar()
+
+    def _fit_scroll_bar(self) -> None:
         bar, room = self.verticalScrollBar(), self.viewport().height() - self._margins().top()
         bar.setPageStep(room)
         bar.setSingleStep(self.flow.line)
@@ -182,10 +188,20 @@ class TokenText(Canvas):
         # The scroll bar's room is always kept, so that its coming does not break the lines anew.
         width = self.width() - 2 * _EDGE - self.verticalScrollBar().sizeHint().width()
         wanted = self.model.revision, width, self._plain_prompt and contents.lacks_prompt_tokens
-        if wanted != self._set_for and self.isVisible():
-            self._set_for = wanted
-            pieces = pieces_of(contents, plain_prompt=self._plain_prompt)
-            self.flow = TextFlow(pieces, contents.prompt_length, self._metrics, width)
+        if wanted == self._set_for or not self.isVisible():
+            return
+        self._set_for = wanted
+        pieces = pieces_of(contents, plain_prompt=self._plain_prompt)
+        set_lines = partial(TextFlow, pieces, contents.prompt_length, self._fonts, width)
+        if len(contents.tokens) > _SET_AT_ONCE:
+            self._setter.request(set_lines, self._take_lines)
+        else:
+            self._setter.cancel()
+            self.flow = set_lines(Progress())
+
+    def _take_lines(self, flow: TextFlow) -> None:
+        self.flow = flow
+        self._fit_scroll_bar()
 
     def _paint_caption(self, painter: QPainter) -> None:
         line = QRect(_EDGE, 4, self.viewport().width() - 2 * _EDGE, self.fontMetrics().height())

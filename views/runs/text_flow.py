@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from PySide6.QtCore import QPoint, QRect
-from PySide6.QtGui import QFontMetrics
+from PySide6.QtGui import QFont, QFontMetrics
 
+from runglass.backend.progress import Progress
 from runglass.backend.runs.contents import Contents
 from runglass.backend.runs.tokens import visible
 from runglass.models.items import shortened
@@ -44,26 +45,31 @@ def pieces_of(contents: Contents, *, plain_prompt: bool) -> Iterator[tuple[int |
 
 
 class TextFlow:
+    """Can be made on any thread."""
+
     def __init__(
         self,
         pieces: Iterable[tuple[int | None, str]],
         first_generated: int,
-        fonts: tuple[QFontMetrics, QFontMetrics],
+        fonts: tuple[QFont, QFont],
         width: int,
+        progress: Progress,
     ) -> None:
         """`fonts` are for the prompt and for the generation."""
-        self.line = round(fonts[0].height() * 1.4)
+        metrics = [QFontMetrics(font) for font in fonts]
+        self.line = round(metrics[0].height() * 1.4)
         #: From the top of a piece.
-        self.baseline = (self.line - 2 - fonts[0].height()) // 2 + fonts[0].ascent()
+        self.baseline = (self.line - 2 - metrics[0].height()) // 2 + metrics[0].ascent()
         self.pieces: list[Piece] = []
         self.by_position: dict[int, Piece] = {}
         measured: dict[tuple[str, bool], tuple[str, int]] = {}
         x = y = 0
         for position, text in pieces:
+            progress.check()
             generated = position is not None and position >= first_generated
             if (text, generated) not in measured:
                 shown = _as_running_text(text)
-                measured[text, generated] = shown, fonts[generated].horizontalAdvance(shown) + 2
+                measured[text, generated] = shown, metrics[generated].horizontalAdvance(shown) + 2
             shown, length = measured[text, generated]
             if x and x + length > width:
                 x, y = 0, y + self.line

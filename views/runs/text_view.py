@@ -34,6 +34,8 @@ class TextView(RunView):
         body = split((self.panel, 1), (self.table, 1), vertical=True)
         column(body, self.steps, grow=body, into=self)
         self.table.chosen.connect(model.select_generated)
+        # In a run that grows, a token is selected before it has its row.
+        self.table.rows.layoutChanged.connect(self._mark_token)
 
     def follow(self, before: Selection | None) -> None:
         contents, selection = self.model.contents, self.model.selection
@@ -46,8 +48,11 @@ class TextView(RunView):
                 self.panel.show_picture,
                 lambda _: self.panel.show_picture(None),
             )
-        self.table.select_item(self.model.generated)
+        self._mark_token()
         self.model.finish_opening()
+
+    def _mark_token(self) -> None:
+        self.table.select_item(self.model.generated)
 
 
 def _columns(contents: Contents) -> list[Column]:

@@ -1,9 +1,13 @@
+import threading
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 
 from runglass.backend.progress import Progress
+from runglass.backend.recording import RunWriter
 from runglass.views.common.printing import to_file
+from runglass.views.runs import text_flow
 from tests.backend.runs.made import make_run, write_tokenizer
 from tests.support.window import (
     answer_file_dialogs,
@@ -76,6 +80,22 @@ def test_a_token_without_a_stored_step_borrows_no_attention(window, tmp_path):
     assert show_view(page, "Layers").profile.drawing.series[1].y.tolist() == [40, 41]
 
 
+def test_a_long_text_is_set_by_a_worker(window, tmp_path, monkeypatch):
+    threads, as_running_text = set(), text_flow._as_running_text
+
+    def spy(text):
+        threads.add(threading.current_thread())
+        return as_running_text(text)
+
+    monkeypatch.setattr(text_flow, "_as_running_text", spy)
+    page = drop(window, make_run(tmp_path, np.ones((1, 1, 1, 1, 1)), texts=[" a"] * 2000))
+    text = show_view(page, "Text").panel.text
+    press(text, Key.Key_End)
+    assert page.model.selection.tokens == (2000,)
+    assert text.viewport().rect().contains(text.position_of(2000))
+    assert threading.main_thread() not in threads
+
+
 def test_tokens_show_as_typed(window, tmp_path):
     folder = make_run(
         tmp_path, texts=["<b>", "\n", "&amp;"], prompt_texts=["<s>", " a", "  ", "\t"]
@@ -110,3 +130,12 @@ def test_a_chosen_tokenizer_labels_the_prompt_if_it_fits(window, tmp_path, monke
 def test_a_tokenizer_in_the_local_cache_is_used_unasked(window, tmp_path):
     write_tokenizer(tmp_path / "hub/models--toy/snapshots/0/tokenizer.json", "abcd")
     assert drop(window, make_run(tmp_path)).main_figure().picture.rows.labels[:2] == ["a", "b"]
+
+
+def test_the_table_of_tokens_keeps_to_the_last_of_a_growing_run(window, tmp_path):
+    with RunWriter(tmp_path, model_name="toy", prompt="a", max_tokens=3) as writer:
+        writer.add_step(1, "b")
+        table = show_view(drop(window, writer.path), "Text").table
+        writer.add_step(2, "c")
+    wait_until(lambda: len(cells(table)) == 2)
+    assert table.selected_rows() == [1]
