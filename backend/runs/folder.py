@@ -4,6 +4,7 @@ from typing import Any
 
 from runglass.backend.files import Tree, locate
 from runglass.backend.progress import Progress
+from runglass.backend.runs.layout import METADATA, RUN_ID
 from runglass.backend.runs.listing import RunEntry, read_entry
 from runglass.backend.source import Source
 
@@ -18,6 +19,12 @@ class RunFolder(Source):
         self.stamp_listed = ""
         self._known: dict[str, tuple[str, RunEntry | None]] = {}
 
+    @property
+    def is_settled(self) -> bool:
+        """False while a run is incomplete, or a folder has a run's name and none of its files."""
+        known = self._known.items()
+        return not any(run.note if run else RUN_ID.fullmatch(name) for name, (_, run) in known)
+
     def runs(self, progress: Progress) -> list[RunEntry]:
         """The runs as they are now. Only those that changed since the last call are read."""
         self.stamp_listed = self.tree.stamp()
@@ -26,13 +33,13 @@ class RunFolder(Source):
         known = {}
         for entry in entries:
             name = entry.name
-            stamp = self.tree.stamp(name) + self.tree.stamp(f"{name}/metadata.json")
+            stamp = self.tree.stamp(name) + self.tree.stamp(f"{name}/{METADATA}")
             before = self._known.get(name)
             if before and before[0] == stamp:
                 known[name] = before
             else:
                 if before:
-                    self.problems.forget(self.tree.label(f"{name}/metadata.json"))
+                    self.problems.forget(self.tree.label(f"{name}/{METADATA}"))
                 known[name] = stamp, read_entry(self.tree, entry, self.problems)
             progress.advance()
         self._known = known

@@ -115,10 +115,11 @@ class RunFolderPage(Page):
         kept = [listed.pop(run.path) for run in self.runs if run.path in listed]
         if len(kept) < len(self.runs):
             self.table.clear_selection()
-        self.runs = [*kept, *listed.values()]
+        before, self.runs = self.runs, [*kept, *listed.values()]
         self.table.empty_text = "No run matches the filter." if runs else "There are no runs here."
-        self.table.set_columns(_columns(self.runs))
-        if any(run.note for run in runs):
+        if self.runs != before or not runs:
+            self.table.set_columns(_columns(self.runs))
+        if not self.source.is_settled:
             self._again.start()
 
     def _show_count(self) -> None:
@@ -139,10 +140,8 @@ class RunFolderPage(Page):
         possible = {"open": 0 < count <= _MOST_OPENED, "compare": count == 2, "overlay": count > 1}
         for name, control in self._buttons.items():
             control.setEnabled(possible[name])
-        self.inspector.show_facts("Folder", [("runs", len(self.runs)), ("path", self.source.path)])
-        facts = [
-            (c.title.lower(), c.format(c.value(0))) for c in _columns(selected[:1]) if count == 1
-        ]
+        self.inspector.show_facts("Folder", [("Runs", len(self.runs)), ("Path", self.source.path)])
+        facts = [(c.title, c.format(c.value(0))) for c in _columns(selected[:1]) if count == 1]
         self.inspector.show_facts("Run", facts)
 
     def _open_selected(self) -> None:

@@ -67,3 +67,13 @@ def test_a_new_run_appears_and_the_selection_stays(window, page, tmp_path):
     window.trigger("reload")
     settle()
     assert window.page.selection()["run"] == "old"
+
+
+def test_a_run_appears_whose_folder_was_empty_at_first(window, tmp_path, monkeypatch):
+    monkeypatch.setattr("runglass.views.runs.folder_page._UNFINISHED_MS", 20)
+    make_run(tmp_path / "base", name="old")
+    (begun := tmp_path / "base" / "R2030-01-01-0000-aaaa").mkdir()
+    page = drop(window, tmp_path / "base")
+    assert ids(page) == ["old"]
+    write_telemetry(begun)
+    wait_until(lambda: len(ids(page)) == 2)
