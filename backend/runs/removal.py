@@ -8,17 +8,15 @@ from runglass.backend.files import ZipTree
 from runglass.backend.runs.layout import PARTS
 from runglass.backend.runs.run import Run
 
-_PACKAGE_DATA = Path(__file__).parents[2] / "app" / "data"
-
 
 def removable_path(run: Run) -> Path | None:
-    """The run's folder, or its bundle if that holds nothing else. The sample run stays."""
+    """The run's folder, or its bundle if that holds nothing else."""
     if not isinstance(run.tree, ZipTree):
         return None if run.bare else run.path
     archive = run.tree.archive
     within = run.path.relative_to(archive.path).parts
     alone = not within or (len(within) == 1 and len(archive.folders[""]) == 1)
-    return archive.path if alone and not run.bare and archive.path.parent != _PACKAGE_DATA else None
+    return archive.path if alone and not run.bare else None
 
 
 def foreign_entries(run: Run) -> list[str]:

@@ -64,8 +64,8 @@ class Details(QObject):
         self._timer.start()
 
     def _show(self) -> None:
-        # A log's record needs the room.
-        brief = self._page.current_view == "Telemetry"
+        # A log's record needs the room, unless no other view would show the rest.
+        brief = self._page.current_view == "Telemetry" and len(self._page.view_names) > 1
         self._show_selection(brief)
         if self._shown != (self._model.revision, brief):
             self._shown = self._model.revision, brief
@@ -89,7 +89,7 @@ class Details(QObject):
         inspector.show_widget("Link", _at_left(self._linker), cell, visible=bool(cell))
 
         position = selection.tokens[-1] if selection.tokens else None
-        label = "" if position is None else contents.labels[position]
+        label = "" if position is None else contents.label(position)
         facts = [] if position is None else _token_facts(contents, position)
         inspector.show_facts("Token", facts, f"Token “{label}”")
         if position is not None:

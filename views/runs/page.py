@@ -1,13 +1,16 @@
 """The page of one run."""
 
+import importlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
 from runglass.backend.errors import RequestError, RunglassError
 from runglass.backend.runs.removal import foreign_entries, removable_path
 from runglass.backend.runs.run import Run
+from runglass.models.pool import pool
 from runglass.models.reader import Reader
 from runglass.models.runs.measures import Measures
 from runglass.models.runs.model import RunModel
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
     from runglass.views.runs.telemetry import RunTelemetry
 
 _ORDER = ("Attention", "Heads", "Text", "Telemetry", "Layers")
+_LATER_MODULES = ("telemetry", "heads", "text_view", "layers")
+_REST_MS = 400
 
 
 class RunPage(Page):
@@ -39,7 +44,11 @@ class RunPage(Page):
         self.details = Details(self, self.model, self.measures)
         self._removable = removable_path(source)
         self._view_was_chosen = False
-        self._lister = Reader(self)
+        self._lister, self._importer = Reader(self), Reader(self)
+        self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
+        self._rest.timeout.connect(self._import_other_views)
+        self._rest.start()
+        self.model.selection_changed.connect(self._rest_again)
         self.tabs.tabBarClicked.connect(self._keep_view)
         self.model.contents_changed.connect(self._add_views)
         self._add_views()
@@ -105,7 +114,19 @@ class RunPage(Page):
         self._attention = AttentionView(self.model, self.measures, self._choose_tokenizer)
         return self._attention
 
-    # The other views are imported when they are asked for, which keeps them out of the start-up.
+    # The other views stay out of the start-up. A worker imports them once the user and the other
+    # workers rest, so that it slows neither a key press nor the first click on their tabs.
+
+    def _rest_again(self) -> None:
+        if self._rest.isActive():
+            self._rest.start()
+
+    def _import_other_views(self) -> None:
+        if pool().busy:
+            self._rest.start()
+        else:
+            names = [f"{__package__}.{name}" for name in _LATER_MODULES]
+            self._importer.request(lambda _: [*map(importlib.import_module, names)], lambda _: None)
 
     def _build_heads(self) -> QWidget:
         from runglass.views.runs.heads import HeadsView

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tests.backend.runs.made import (
     corrupt_head,
     make_run,
     write_array,
+    write_json,
     write_telemetry,
 )
 from tests.support.cli import runglass
@@ -201,11 +203,28 @@ def test_deleting_asks_first_and_again_where_there_is_no_trash(
 
 
 def test_neither_the_sample_nor_a_zip_of_several_runs_is_deleted(window, page, tmp_path):
-    assert "run.delete" not in page.commands()
+    window.refresh()
+    assert not window.menu_actions["run.delete"].isEnabled()
     make_run(tmp_path / "base", name="second")
     make_run(tmp_path / "base")
     bundle = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "base")
     assert "run.delete" not in drop(window, f"{bundle}/second").commands()
+
+
+def test_a_run_with_no_other_view_shows_its_metadata_beside_the_log(window, tmp_path):
+    folder = write_telemetry(tmp_path / RUN_ID)
+    write_json(folder / "metadata.json", {"model_name": "toy", "prompt": "Once upon"})
+    page = drop(window, folder)
+    assert page.view_names == ["Telemetry"]
+    wait_until(lambda: "Once upon" in page.inspector.text())
+
+
+def test_the_other_views_are_imported_before_their_first_click(window, tmp_path, monkeypatch):
+    name = "runglass.views.runs.telemetry"
+    monkeypatch.delitem(sys.modules, name, raising=False)
+    page = drop(window, make_run(tmp_path))
+    wait_until(lambda: name in sys.modules)
+    assert page.current_view == "Attention"
 
 
 def test_render_draws_the_chosen_head_and_refuses_what_it_cannot(window, tmp_path):
