@@ -106,7 +106,7 @@ class HeadGrid(Canvas):
         if self.theme is not PAPER:
             grid.outline(*self._selected(self.model.selection))
         if not self._window().contains(area):
-            grid.color_bar(self._colors())
+            grid.color_bar(self._colors(), self.model.selection.curve)
             if self._values is None:
                 grid.axes()
 

@@ -80,10 +80,7 @@ class GridLayout:
         return next(iter(self.within(QRect(point, point))), None)
 
     def neighbour(self, head: Head, across: int, down: int) -> Head:
-        number = self.numbers.get(head, 0)
-        if not self.label_height and not 0 <= number % self.columns + across < self.columns:
-            return head
-        number += across + down * self.columns
+        number = self.numbers.get(head, 0) + across + down * self.columns
         return self.heads[number] if 0 <= number < len(self.heads) else head
 
 

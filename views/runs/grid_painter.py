@@ -96,11 +96,12 @@ class GridPainter:
         painter.drawText(QRect(0, 0, shown.height(), line), _CENTRE, "layer")
         painter.restore()
 
-    def color_bar(self, colors: ColorMap) -> None:
+    def color_bar(self, colors: ColorMap, curve: str) -> None:
         shown = self.window.intersected(QRect(self.origin, self.layout.size))
         line = QRect(0, shown.bottom() + 5, shown.right(), self.painter.fontMetrics().height())
         shades = [QColor.fromRgba(rgba) for rgba in color_table(colors)[:SHADES:12]]
-        paint_ramp(self.painter, line, shades, ("0", "each head's maximum"), self.theme)
+        ends = "0", "each head's maximum" + f" ({curve})" * (curve != "linear")
+        paint_ramp(self.painter, line, shades, ends, self.theme)
 
     def _cross_out(self, rect: QRect) -> None:
         self.painter.save()

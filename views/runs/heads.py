@@ -25,6 +25,7 @@ from runglass.views.runs.head_menu import add_head_actions
 from runglass.views.runs.view import RunView
 
 _BY_TITLE = {title_of(name): name for name in MEASURES}
+_NO_VALUE = "a head that is corrupt, all zero or not finite may have no value"
 
 
 class HeadsView(RunView):
@@ -106,7 +107,9 @@ class HeadsView(RunView):
         def picture(progress: Progress) -> Picture:
             low, high = finite_range(table)
             axes = Axis("layer"), Axis("head")
-            return Picture(DenseMatrix(table), *axes, unit, title, limits=(min(low, 0), high))
+            note = _NO_VALUE if np.isnan(table).any() else ""
+            limits = min(low, 0), high
+            return Picture(DenseMatrix(table), *axes, unit, title, note=note, limits=limits)
 
         self.heatmap.load(picture)
 

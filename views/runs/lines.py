@@ -42,6 +42,9 @@ class LineView(Plot):
         self.scene().sigMouseClicked.connect(self._click)
 
     def show_picture(self, picture: AttentionPicture, curve: str) -> None:
+        low, high = self.view.viewRange()[1]
+        if self.picture and math.isclose(high - low, len(self.picture.cells)):
+            self.zoomed = False  # zoomed out again, so a longer step shows whole
         self.picture, self._curve = picture, curve
         self.show_message("")
         self.view.setLimits(yMin=0, yMax=len(picture.cells), minYRange=1)

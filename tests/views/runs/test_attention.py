@@ -231,3 +231,13 @@ def test_selection_and_zoom_come_back(window, page, view):
     wait_until(lambda: window.page and window.page.main_figure().zoomed)
     assert window.page.model.selection == selection
     np.testing.assert_allclose(window.page.main_figure().zoom_state(), zoom)
+
+
+def test_lines_that_were_zoomed_out_again_grow_with_the_steps(page, view):
+    page.model.select(step=0, lines=True)
+    settle()
+    wheel(view.lines, 1)
+    wheel(view.lines, -3)
+    page.model.select_step(5)
+    settle()
+    assert view.lines.view.viewRange()[1] == [0, 32]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 
-from tests.backend.runs.made import expected_of_sample
+from tests.backend.runs.made import corrupt_head, expected_of_sample, make_run
 from tests.support.data import DATA
 from tests.support.window import cells, click, click_row, drop, named, press, settle, show_view
 
@@ -35,6 +35,14 @@ def test_scores_that_need_ids_are_unavailable_and_say_how_to_get_them(window):
     pick(view, "Score", "Induction")
     assert view.heatmap.picture is None
     assert "tokenizer" in view.heatmap.message
+
+
+def test_a_head_without_scores_is_explained(window, tmp_path):
+    folder = make_run(tmp_path)
+    corrupt_head(folder, 2, 1, 1)
+    picture = show_view(drop(window, folder), "Heads").heatmap.picture
+    assert np.argwhere(np.isnan(picture.matrix.values)).tolist() == [[1, 1]]
+    assert "corrupt" in picture.note
 
 
 def test_the_grid_is_ordered_by_a_score_and_arrows_follow_the_order(view):
