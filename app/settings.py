@@ -16,7 +16,7 @@ from runglass.backend.user_folders import config_folder
 
 VERSION = 1
 RANGES = {"memory_megabytes": (16, 10**6), "cache_gigabytes": (1, 10**5), "workers": (1, 256)}
-_MOST_RECENT = 12
+MOST_RECENT = 12
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Settings:
     recent: tuple[str, ...] = ()
 
     def with_recent(self, path: Path) -> "Settings":
-        return replace(self, recent=tuple(dict.fromkeys([str(path), *self.recent]))[:_MOST_RECENT])
+        return replace(self, recent=tuple(dict.fromkeys([str(path), *self.recent]))[:MOST_RECENT])
 
     def apply_budget(self) -> None:
         budget.memory_bytes = self.memory_megabytes * 10**6

@@ -3,10 +3,18 @@
 import functools
 import os
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragMoveEvent, QDropEvent, QGuiApplication
+from PySide6.QtGui import (
+    QAction,
+    QCloseEvent,
+    QDragEnterEvent,
+    QDragMoveEvent,
+    QDropEvent,
+    QGuiApplication,
+)
 from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 from runglass.app.actions import build_menus
@@ -14,7 +22,7 @@ from runglass.app.application import DEMO_RUN
 from runglass.app.error_log import details_of, log_unexpected
 from runglass.app.open_pages import OpenPages
 from runglass.app.panels import Panels
-from runglass.app.settings import Settings, load_settings, save_settings
+from runglass.app.settings import MOST_RECENT, Settings, load_settings, save_settings
 from runglass.app.window_commands import WindowCommands
 from runglass.app.workspace import (
     Entry,
@@ -187,6 +195,8 @@ class MainWindow(QMainWindow):
         self.panels.sources.chosen.connect(self._choose)
         self.panels.sources.addActions([self.menu_actions[name] for name in _SOURCE_MENU])
         self.menu_actions["recent"].setMenu(self._recent_menu)
+        self._recent_menu.addActions([QAction(self) for _ in range(MOST_RECENT)])
+        self._recent_menu.triggered.connect(lambda action: self.open(Path(action.data())))
         timer = QTimer(self, interval=REFRESH_MS)
         timer.timeout.connect(self.refresh)
         timer.start()
@@ -207,11 +217,12 @@ class MainWindow(QMainWindow):
         appearance().choose_theme(self.settings.theme)
         appearance().choose_color_map(self.settings.color_map)
         self.welcome.show_recent(self.settings.recent)
-        for action in self._recent_menu.actions():
-            self._recent_menu.removeAction(action)
-            action.deleteLater()  # one of them may be the caller
-        for path in self.settings.recent:
-            self._recent_menu.addAction(literal(path), functools.partial(self.open, Path(path)))
+        for action, path in zip_longest(
+            self._recent_menu.actions(), self.settings.recent[:MOST_RECENT]
+        ):
+            action.setText(literal(path or ""))
+            action.setData(path)
+            action.setVisible(path is not None)
 
     def _note_recent(self, page: Page) -> None:
         if len(page.source.paths) == 1 and page.source.path != DEMO_RUN:

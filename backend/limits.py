@@ -37,12 +37,18 @@ SHARD_CHUNKS = 2**18
 DIMENSIONS = 32
 #: The header of a safetensors file, as in the safetensors library.
 WEIGHTS_HEADER_BYTES = 100_000_000
+#: Modules times layers of a model's layer map.
+LAYER_MAP_CELLS = 4_000_000
+#: Elements of a tensor that is compressed, so that a fragment's length fits 32 bits.
+HCT_ELEMENTS = 2_000_000_000
 #: Layers times heads of a run.
 RUN_HEADS = 65_536
 #: Layers of a run.
 RUN_LAYERS = 4096
 #: Steps, or prompt tokens, of a run.
 RUN_STEPS = 1_000_000
+#: Tokens times layers of a run's layer metadata.
+RUN_LAYER_VALUES = 2**24
 #: Chains of an MCMC trace.
 TRACE_CHAINS = 10_000
 #: Draws of an MCMC trace, over all chains.

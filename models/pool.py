@@ -1,5 +1,6 @@
 """The QThreads that run all backend work, and hand its results back to the GUI thread."""
 
+import atexit
 import functools
 import queue
 import sys
@@ -146,4 +147,6 @@ def _as_ours(error: Exception) -> RunglassError:
 
 @functools.cache
 def pool() -> Pool:
-    return Pool()
+    made = Pool()
+    atexit.register(made.shut_down)  # Qt aborts if a running thread is destroyed
+    return made

@@ -188,6 +188,8 @@ class Heatmap(Plot):
             self.clear("There are no values to show.")
             return
         self._refiner.cancel()
+        if self.rendering and self._cells().shows_everything:
+            self.zoomed = False  # the user zoomed out again, so a larger picture shows whole too
         self.rendering = rendering
         self._rulers = (
             Ruler(picture.rows, rows, self._metrics, vertical=True),

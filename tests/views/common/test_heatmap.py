@@ -57,6 +57,14 @@ def test_zooming_in_ends_at_the_real_cells_and_a_double_click_goes_back(heatmap,
     assert heatmap.rendering.detail.rows.stop == 2000
 
 
+def test_after_zooming_out_again_a_larger_picture_shows_whole(heatmap):
+    show(heatmap, np.eye(10))
+    wheel(heatmap, 3)
+    wheel(heatmap, -9)
+    show(heatmap, np.eye(20))
+    assert heatmap.view.viewRange() == [[0, 20], [0, 20]]
+
+
 def test_masked_cells_look_different_from_zero(heatmap):
     show(heatmap, np.zeros((2, 1)), masked=np.array([[True], [False]]))
     assert is_close(cell_pixels(heatmap), VIRIDIS_LOW).mean() == pytest.approx(0.5, abs=0.02)
