@@ -17,8 +17,6 @@ LAYER_FIELDS = ("residual_norm", "attention_output_norm", "ffn_output_norm", "ti
 #: For each field, `[token, layer]`, with NaN where there is no value.
 LayerValues = dict[str, NDArray[np.float64]]
 
-_MOST_CELLS = 2**24
-
 
 def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> LayerValues:
     """Empty if the run has none."""
@@ -27,8 +25,9 @@ def read_layer_values(tree: Tree, contents: Contents, problems: Problems) -> Lay
     layers = max(map(len, rows), default=0)
     if short := sum(len(row) < max(layers, 1) for row in rows):
         problems.add(where, f"lacks layers for {format_count(short, 'token')}")
-    if len(rows) * layers > _MOST_CELLS:
-        problems.add(where, f"has over {_MOST_CELLS:,} entries, counting all layers of all tokens")
+    if len(rows) * layers > limits.RUN_LAYER_VALUES:
+        most = f"{limits.RUN_LAYER_VALUES:,} entries"
+        problems.add(where, f"has over {most}, counting all layers of all tokens")
         return {}
     differs = len(rows) != len(contents.generated) and tree.is_file(LAYER_METADATA)
     if differs and contents.generated and not contents.unfinished:

@@ -26,6 +26,7 @@ from runglass.backend.runs.layout import (
 from runglass.backend.source import Source
 
 _QUICK_LOG_BYTES = 50_000_000
+_GONE = "the folder is not there any more"
 _ARRAY_FILES = (f"{ATTENTION}/.zarray", f"{ATTENTION}/zarr.json")
 _WATCHED = (METADATA, TOKENS, LAYER_METADATA, TENSORS, *_ARRAY_FILES)
 
@@ -75,10 +76,11 @@ class Run(Source):
         with self._lock:
             if self.bare or (stamps := self.stamps()) == self.stamps_read:
                 return False
-            if not self.tree.is_dir():
-                self.problems.add(self.path, "the folder is not there any more")
-                return False
             self.stamps_read = stamps
+            if not self.tree.is_dir():
+                self.problems.add(self.path, _GONE)
+                return False
+            self._forget_absence()
             for name in (METADATA, TOKENS, LAYER_METADATA, TENSORS):
                 self.problems.forget(self.tree.label(name))
             self._read()
@@ -166,6 +168,14 @@ class Run(Source):
         if self.telemetry:
             self.telemetry.close()
         self.tree.close()
+
+    def _forget_absence(self) -> None:
+        """A folder can come back, as on a network drive."""
+        others = [problem for problem in self.problems if problem.cause != _GONE]
+        if len(others) < len(self.problems):
+            self.problems.forget()
+            for problem in others:
+                self.problems.add(*problem)
 
     def _read(self) -> None:
         before, contents = self.contents, read_contents(self.tree, self.problems)

@@ -135,6 +135,24 @@ def test_an_emptied_list_disagrees_too(tmp_path, name, cause):
     assert f"{name}: {cause}" in causes(run)
 
 
+def test_layer_metadata_past_its_limit_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("runglass.backend.limits.RUN_LAYER_VALUES", 5)
+    run = open_source(make_run(tmp_path))
+    assert run.layer_values() == {}
+    assert "has over 5 entries" in causes(run)
+
+
+def test_a_run_that_vanishes_and_returns_is_read_anew(tmp_path):
+    folder = make_run(tmp_path)
+    run = open_source(folder)
+    folder.rename(tmp_path / "away")
+    assert not run.refresh()
+    assert "not there any more" in causes(run)
+    (tmp_path / "away").rename(folder)
+    assert run.refresh()
+    assert not run.problems
+
+
 def test_attention_without_steps_is_named(tmp_path):
     folder = make_run(tmp_path, num_layers="many")
     edit_json(folder / "tensors/attention.zarr/.zarray", lambda z: z.update(shape=[0, 2, 3, 6, 6]))
