@@ -121,7 +121,8 @@ class HeadGrid(Canvas):
         add_head_actions(menu, self, self.model, self.head_at(point) or self.model.selection.place)
 
     def figure_size(self) -> QSize:
-        return self.viewport().size().boundedTo(self.cells.size.grownBy(self._margins))
+        height = self.cells.size.grownBy(self._margins).height()
+        return self.viewport().size().boundedTo(QSize(self.viewport().width(), height))
 
     def figure_rows(self) -> Rows | None:
         look, heads = self._look, self.cells.heads

@@ -12,7 +12,7 @@ from runglass.backend.shading import SHADES, round_step
 from runglass.views.common.color_maps import ColorMap, color_table
 from runglass.views.common.theme import Theme
 from runglass.views.runs.grid_layout import GridLayout
-from runglass.views.runs.ramp import paint_ramp
+from runglass.views.runs.ramp import paint_ramp, ramp_width
 
 _CENTRE = Qt.AlignmentFlag.AlignCenter
 _EDGE = 8
@@ -98,9 +98,12 @@ class GridPainter:
 
     def color_bar(self, colors: ColorMap, curve: str) -> None:
         shown = self.window.intersected(QRect(self.origin, self.layout.size))
-        line = QRect(0, shown.bottom() + 5, shown.right(), self.painter.fontMetrics().height())
-        shades = [QColor.fromRgba(rgba) for rgba in color_table(colors)[:SHADES:12]]
         ends = "0", "each head's maximum" + f" ({curve})" * (curve != "linear")
+        metrics = self.painter.fontMetrics()
+        # A grid of few heads is narrower than the bar with its words.
+        right = max(shown.right(), min(self.window.right(), ramp_width(metrics, ends) + _EDGE))
+        line = QRect(0, shown.bottom() + 5, right, metrics.height())
+        shades = [QColor.fromRgba(rgba) for rgba in color_table(colors)[:SHADES:12]]
         paint_ramp(self.painter, line, shades, ends, self.theme)
 
     def _cross_out(self, rect: QRect) -> None:

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QPointF, QRect, Qt
-from PySide6.QtGui import QColor, QLinearGradient, QPainter
+from PySide6.QtGui import QColor, QFontMetrics, QLinearGradient, QPainter
 
 from runglass.views.common.theme import Theme
 
 _WIDTH = 56
 _HEIGHT = 8
 _PAD = 5
+
+
+def ramp_width(metrics: QFontMetrics, ends: tuple[str, str]) -> int:
+    return _WIDTH + sum(metrics.horizontalAdvance(text) + _PAD for text in ends)
 
 
 def paint_ramp(
