@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import xxhash
 import zstandard
@@ -68,21 +68,27 @@ class Fragment(NamedTuple):
     data: bytes
 
 
-class _Stream:
-    """Exact reads from a zstd stream that comes in blocks."""
+class _Blocks:
+    """What zstd reads from. Apart from `_Stream`, since a cycle through zstd is never freed."""
 
-    def __init__(self, blocks: Iterator[bytes], where: str) -> None:
+    def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
         self._block = io.BytesIO()
-        self._where = where
-        self._reader = zstandard.ZstdDecompressor().stream_reader(self, read_across_frames=True)  # type: ignore[arg-type]
 
     def read(self, size: int) -> bytes:
-        """The compressed bytes, for zstd."""
         if data := self._block.read(size):
             return data
         self._block = io.BytesIO(next(self._blocks, b""))
         return self._block.read(size)
+
+
+class _Stream:
+    """Exact reads from a zstd stream that comes in blocks."""
+
+    def __init__(self, blocks: Iterator[bytes], where: str) -> None:
+        self._where = where
+        source = cast(BinaryIO, _Blocks(blocks))
+        self._reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
 
     def take(self, length: int) -> bytes:
         data = self.take_at_most(length)

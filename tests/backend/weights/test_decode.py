@@ -1,5 +1,7 @@
 import contextlib
+import gc
 import struct
+import weakref
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from runglass.backend.progress import Progress
 from runglass.backend.weights import blocks, open_weights
 from tests.backend.weights.files import (
     INCOMPLETE,
+    K_PROJ,
     decoded_from,
     fragments_of,
     hct,
@@ -188,3 +191,15 @@ def test_mutated_fragments_with_right_checksums_decode_or_are_refused(tmp_path, 
                 values = weights.load("w")
                 assert values.shape == SHAPE
                 assert np.isfinite(values).all()
+
+
+def test_decoding_keeps_nothing_alive(compressed):
+    """The collector cannot see a cycle that goes through zstd's reader."""
+    with open_weights(compressed) as weights:
+        weights.load(K_PROJ)
+        weights.retention(K_PROJ)
+        with weights.reading(K_PROJ) as reader:
+            file = weakref.ref(reader._file)
+    del weights, reader
+    gc.collect()
+    assert file() is None
