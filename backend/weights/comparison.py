@@ -77,7 +77,7 @@ def compare(original: Weights, other: Weights, *, progress: Progress | None = No
 
     tensors = {name: difference([name]) for name in sums}
     return Comparison(
-        tensors=dict(sorted(tensors.items(), key=lambda item: -badness(item[1]))),
+        tensors=dict(sorted(tensors.items(), key=lambda item: -_badness(item[1]))),
         total=difference(list(sums)) if sums else None,
         missing=[name for name in original.tensors if name not in other.tensors],
         extra=[name for name in other.tensors if name not in original.tensors],
@@ -85,7 +85,7 @@ def compare(original: Weights, other: Weights, *, progress: Progress | None = No
     )
 
 
-def badness(difference: Difference) -> float:
+def _badness(difference: Difference) -> float:
     return math.inf if math.isnan(difference.relative_error) else difference.relative_error
 
 
@@ -101,7 +101,7 @@ def difference_matrix(
     def subtract(run: slice) -> None:
         first, second = _comparable(before[run], after[run])
         with np.errstate(all="ignore"):
-            result[run] = second - first
+            result[run] = _error(before[run], after[run], first, second)
 
     for_each_run(subtract, runs_of(before.size), progress)
     return result.reshape(dtypes.matrix_shape(original.tensors[name].shape))
@@ -129,13 +129,25 @@ def _comparable(first: NDArray[Any], second: NDArray[Any]) -> tuple[NDArray[Any]
     return first, second
 
 
+def _error(
+    before: NDArray[Any], after: NDArray[Any], first: NDArray[Any], second: NDArray[Any]
+) -> NDArray[Any]:
+    """`after − before`. `first` and `second` are their float64 forms, and the second is used up."""
+    if before.dtype == after.dtype and before.dtype in (np.int64, np.uint64):
+        # Neighbouring integers above 2**53 are one float64.
+        distance = (np.maximum(before, after) - np.minimum(before, after)).view(np.uint64)
+        return np.where(after < before, -1.0, 1.0) * distance
+    second -= first
+    return second
+
+
 def _sums_of(before: NDArray[Any], after: NDArray[Any], progress: Progress) -> _Sums:
     def of_run(run: slice) -> _Sums:
         first, second = _comparable(before[run], after[run])
         with np.errstate(all="ignore"):
             sums = _dot(first, first), _dot(second, second), _dot(first, second)
-            second -= first
-            return _Sums(*sums, _dot(second, second), float(np.abs(second, out=second).max()))
+            error = _error(before[run], after[run], first, second)
+            return _Sums(*sums, _dot(error, error), float(np.abs(error, out=error).max()))
 
     return _added(list(map_runs(of_run, runs_of(before.size), progress)))
 

@@ -81,3 +81,11 @@ def test_what_cannot_be_compared_is_listed(tmp_path):
     assert (comparison.missing, comparison.extra) == (["gone"], ["new"])
     assert comparison.not_compared["turned"] == "its shape is 2 × 2, and the original's 4"
     assert "cut off" in comparison.not_compared["broken"]
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("i8", -(2**62)), ("u8", 2**64 - 2)])
+def test_integers_that_float64_takes_for_equal_still_differ(tmp_path, dtype, value):
+    before, after = np.array([value, value, 5], dtype), np.array([value + 1, value - 3, 5], dtype)
+    assert compared(tmp_path, before, after).max_error == 3
+    weights = open_weights(tmp_path / "a"), open_weights(tmp_path / "b")
+    assert difference_matrix(*weights, "w", Progress()).tolist() == [[1, -3, 0]]
