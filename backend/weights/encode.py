@@ -10,6 +10,7 @@ import xxhash
 import zstandard
 from numpy.typing import NDArray
 
+from runglass.backend import limits
 from runglass.backend.errors import RequestError
 from runglass.backend.progress import Progress
 from runglass.backend.weights import dtypes
@@ -25,8 +26,6 @@ from runglass.backend.weights.header import TensorInfo
 from runglass.backend.weights.transform import Matrix, transform
 
 MIN_ELEMENTS = 256
-# With more, a fragment's length might not fit its 32 bits.
-_MAX_ELEMENTS = 2_000_000_000
 _FLOAT16 = np.finfo(np.float16)
 
 
@@ -66,7 +65,7 @@ def kept_by_header(tensor: TensorInfo) -> Kept | None:
         return Kept("not a plain floating-point type")
     if tensor.parameters < MIN_ELEMENTS:
         return Kept(f"under {MIN_ELEMENTS} elements")
-    if tensor.parameters > _MAX_ELEMENTS:
+    if tensor.parameters > limits.HCT_ELEMENTS:
         return Kept("too large for the format")
     return None
 

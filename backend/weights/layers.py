@@ -7,11 +7,12 @@ from itertools import takewhile
 
 import numpy as np
 
+from runglass.backend import limits
 from runglass.backend.columns import natural_key
+from runglass.backend.errors import RequestError
 from runglass.backend.matrix import DenseMatrix
 
 _LAYER = re.compile(r"(?:^|\.)([0-9]{1,9})(?=\.|$)")
-_MOST_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class LayerGrid:
 
 
 def layer_grid(names: Iterable[str]) -> LayerGrid | None:
-    """The first number in a name is its layer. None if the names make no such grid."""
+    """The first number in a name is its layer. None if no name has one."""
     places, others = {}, 0
     for name in names:
         if match := _LAYER.search(name):
@@ -51,8 +52,11 @@ def layer_grid(names: Iterable[str]) -> LayerGrid | None:
         {module for module, _ in places.values()}, key=lambda m: natural_key("".join(m))
     )
     layers = sorted({layer for _, layer in places.values()})
-    if not 0 < len(modules) * len(layers) <= _MOST_CELLS:
+    if not places:
         return None
+    if len(modules) * len(layers) > limits.LAYER_MAP_CELLS:
+        size = f"{len(modules):,} × {len(layers):,} cells"
+        raise RequestError("", f"The map has {size}, over the limit of {limits.LAYER_MAP_CELLS:,}.")
     rows, columns = ({item: index for index, item in enumerate(side)} for side in (modules, layers))
     cells = {name: (rows[module], columns[layer]) for name, (module, layer) in places.items()}
     return LayerGrid(

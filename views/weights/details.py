@@ -1,17 +1,19 @@
 """The selected tensor: its values, and what compression did or would do to it."""
 
-from PySide6.QtCore import QSignalBlocker
+from PySide6.QtCore import QSignalBlocker, QSize, QTimer
 from PySide6.QtWidgets import QDoubleSpinBox, QStackedWidget, QTabBar, QWidget
 
 from runglass.backend.shading import CURVES
 from runglass.backend.weights import FragmentInfo
 from runglass.models.reader import Reader
 from runglass.models.weights.selection import TensorSelection
-from runglass.views.common.controls import choice, label, slider
+from runglass.views.common.controls import LineLabel, choice, label, slider
 from runglass.views.common.layouts import captioned, column, row
 from runglass.views.weights.coefficients import CoefficientsPanel
 from runglass.views.weights.quality import QualityPanel
 from runglass.views.weights.values import ValuesPanel
+
+_NEXT_FRAME_MS = 30
 
 
 class Details(QWidget):
@@ -36,8 +38,9 @@ class Details(QWidget):
         self.slider = slider("Fragments to decode", 1, 1, self._slide)
         self.slider.setPageStep(1)
         self.slider.setMaximumWidth(160)
-        self._count = label()
-        self._count.setMinimumWidth(self.fontMetrics().horizontalAdvance("16 of 16") + 12)
+        # Whatever might change its size has Qt lay out and paint the whole page again.
+        self._count = LineLabel("16 of 16")
+        self._count.setFixedSize(self._count.sizeHint() + QSize(16, 0))
         self._slider_row = row(label("Fragments", "muted"), self.slider, self._count)
         gap = QWidget()
         bar = row(self.tabs, gap, self._slider_row, self._scale_row, grow=gap)
@@ -45,20 +48,29 @@ class Details(QWidget):
         column(bar, self._panels, grow=self._panels, into=self)
         self._slider_row.hide()
         selection.chosen.connect(self._follow_selection)
-        selection.values_changed.connect(self._show_panel)
+        selection.values_changed.connect(self._follow_values)
 
     @property
     def _compressed(self) -> bool:
         return bool(self._selection.tensor and self._selection.tensor.compressed)
 
     def _follow_selection(self) -> None:
-        self.tabs.setTabText(1, "Coefficients" if self._compressed else "Quality")
+        title = "Coefficients" if self._compressed else "Quality"
+        if title != self.tabs.tabText(1):
+            self.tabs.setTabText(1, title)
         self._show_fragments([])
         weights, name = self._selection.weights, self._selection.name
         if name is not None and self._compressed:
             self._reader.request(lambda p: weights.fragments(name, p), self._show_fragments)
         else:
             self._reader.cancel()
+
+    def _follow_values(self) -> None:
+        if self._selection.busy and not self._panels.count():
+            # The page itself is about to be shown, which is enough for one frame.
+            QTimer.singleShot(_NEXT_FRAME_MS, self, self._show_panel)
+        else:
+            self._show_panel()
 
     def _show_panel(self) -> None:
         panel = self._compression_panel() if self.tabs.currentIndex() else self._values_panel()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from PySide6.QtWidgets import QWidget
 
+from runglass.backend.errors import RunglassError
 from runglass.backend.matrix import Axis, Picture
 from runglass.backend.units import format_count
 from runglass.backend.weights.layers import LayerGrid, layer_grid
@@ -46,7 +47,7 @@ class LayersView(QWidget):
         selection.chosen.connect(self._mark)
         comparison.changed.connect(self._follow_comparison)
         tensors = selection.weights.tensors
-        Reader(self).request(lambda _: layer_grid(tensors), self._take_grid)
+        Reader(self).request(lambda _: layer_grid(tensors), self._take_grid, self._refuse)
         self._follow_comparison()
 
     def _take_grid(self, grid: LayerGrid | None) -> None:
@@ -55,6 +56,9 @@ class LayersView(QWidget):
             self.heatmap.clear("The tensors' names have no layer numbers, as in layers.0.mlp.")
         self._draw()
         self._mark()
+
+    def _refuse(self, error: RunglassError) -> None:
+        self.heatmap.clear(error.cause)
 
     def _follow_comparison(self) -> None:
         is_new = self._comparison.result and not self._comparison.restoring

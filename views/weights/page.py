@@ -1,7 +1,6 @@
 """The page of a weights file or a model folder."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,11 @@ from PySide6.QtCore import QTimer
 from runglass.backend.weights import Weights
 from runglass.models.weights.comparison import ComparisonModel
 from runglass.models.weights.selection import TensorSelection
-from runglass.views.common.chart import Chart
 from runglass.views.common.host import Host
 from runglass.views.common.page import Page, value_in
 from runglass.views.weights import facts
 from runglass.views.weights.compare import CompareView, ask_for_original
+from runglass.views.weights.histogram import Histogram
 from runglass.views.weights.layers import LayersView
 from runglass.views.weights.tensors import TensorsView
 
@@ -30,6 +29,7 @@ class WeightsPage(Page):
         self.selected = TensorSelection(source, self)
         self.comparison = ComparisonModel(source, host.jobs, self)
         self.tensors = TensorsView(self.selected)
+        self.histogram = Histogram(self.selected)
         #: The map's choice, kept here because that view is built only when it first shows.
         self._measure = ""
         self._layers: LayersView | None = None
@@ -42,14 +42,7 @@ class WeightsPage(Page):
         self.comparison.changed.connect(self._inspect)
         self.comparison.changed.connect(self._warn_of_ratios)
         self._warn_of_ratios()
-
-    @cached_property
-    def histogram(self) -> Chart:
-        """Built once there is a tensor, so that opening a file is no single long stall."""
-        chart = Chart("Histogram")
-        chart.setFixedHeight(160)
-        self.selected.chosen.connect(chart.reset_zoom)
-        return chart
+        self._inspect()
 
     def commands(self) -> Mapping[str, Callable[[], object]]:
         outputs = self.tensors.outputs
@@ -103,10 +96,6 @@ class WeightsPage(Page):
         difference = result.comparison.tensors.get(tensor.name) if result and tensor else None
         about = facts.tensor_facts(tensor, retentions, difference) if tensor else ()
         self.inspector.show_facts("Tensor", about, self.selected.name or "")
-        if statistics:
-            self.histogram.show_drawing(facts.histogram(statistics))
-        else:
-            self.histogram.clear(" ")
         # Blank rather than hidden while the next tensor loads, so that the panel stays still.
         self.inspector.show_facts("Statistics", facts.statistics_facts(statistics))
         self.inspector.show_widget("Histogram", self.histogram)

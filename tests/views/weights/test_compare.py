@@ -2,6 +2,7 @@ import numpy as np
 from PySide6.QtCore import Qt
 from safetensors.numpy import load_file
 
+from runglass.backend import limits
 from runglass.backend.weights import open_weights
 from tests.backend.weights.files import (
     INCOMPLETE,
@@ -42,7 +43,7 @@ def test_the_notice_leads_to_the_cost_of_each_tensor(
     click_row(table, 2)
     expected = load_file(decoded)[K_PROJ] - open_weights(original).load(K_PROJ)
     np.testing.assert_allclose(heatmap.picture.matrix.values, expected, atol=1e-5)
-    assert "true ratio: 4.54×" in page.inspector.text()
+    assert "True ratio: 4.54×" in page.inspector.text()
     assert not page.notice.isVisible()
 
 
@@ -97,3 +98,9 @@ def test_the_layer_map_shows_size_then_error_and_selects(window, tmp_path, monke
     click(named(page, "Show tensor"))
     assert named(page, "Tensor values").picture.title == "layers.10.w"
     assert page.tensors.tree.currentIndex().data() == "10.w"
+
+
+def test_a_layer_map_over_its_limit_says_so(window, original, monkeypatch):
+    monkeypatch.setattr(limits, "LAYER_MAP_CELLS", 2)
+    heatmap = show_view(drop(window, original), "Layers").heatmap
+    assert heatmap.message == "The map has 3 × 1 cells, over the limit of 2."

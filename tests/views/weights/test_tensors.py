@@ -66,9 +66,9 @@ def test_a_drop_shows_the_largest_matrix_with_its_figures(window, compressed, de
     wheel(heatmap, 20, heatmap.position_of(100, 300))
     hover(heatmap, heatmap.position_of(100, 300))
     assert f"value:  {values_shown(page)[100, 300]!s}" in heatmap.readout.text()
-    assert f"maximum: {expected.max():.4g}" in page.inspector.text()
+    assert f"Maximum: {expected.max():.4g}" in page.inspector.text()
     assert "9.1× against float32" in page.inspector.text()
-    assert page.histogram.drawing.series[0].y.sum() == expected.size
+    assert page.histogram.chart.drawing.series[0].y.sum() == expected.size
     for name, axis in (("Row norms", 1), ("Column norms", 0)):
         ((_, line),) = named(page, name).shown.tracks.lines()
         np.testing.assert_allclose(line.series.y, np.linalg.norm(expected, axis=axis), rtol=1e-4)
