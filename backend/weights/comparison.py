@@ -136,8 +136,10 @@ def _error(
     if before.dtype == after.dtype and before.dtype in (np.int64, np.uint64):
         # Neighbouring integers above 2**53 are one float64.
         distance = (np.maximum(before, after) - np.minimum(before, after)).view(np.uint64)
-        return np.where(after < before, -1.0, 1.0) * distance
-    second -= first
+        second[...] = distance
+        second[after < before] *= -1
+    else:
+        second -= first
     return second
 
 
