@@ -65,7 +65,7 @@ def _require_same_groups(plan: Plan) -> None:
     """A group that arrived during the merge would be missing from a result that looks whole."""
     with source_tree(plan.request.source) as tree:
         then, now = plan.survey.layout, find_layout(tree, Progress())
-    for dataset in plan.request.datasets or {*then.datasets, *now.datasets}:
+    for dataset in plan.survey.groups if plan.request.datasets else {*then.datasets, *now.datasets}:
         if then.names(dataset) != now.names(dataset):
             raise changed_meanwhile(str(plan.request.source))
 

@@ -1,6 +1,7 @@
 """What an earlier merge left in the destination, and which of it can stay."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -57,7 +58,22 @@ def take_stock(
             _judge(entry, planned.get(path), sources or set(), request, standing, findings)
         elif not request.datasets:
             findings.notice(destination / path, "is not in the source any more, and stays as it is")
+    for dataset in _partly_merged(survey, finished):
+        cause = "was not asked for, and an earlier merge left it incomplete or out of date"
+        findings.notice(destination, f"the dataset {dataset or '.'} {cause}; merge it too")
     return standing
+
+
+def _partly_merged(survey: Survey, finished: dict[str, Finished]) -> Iterator[str]:
+    """The datasets outside this merge. Its end would otherwise make them look whole."""
+    members: dict[str, list[str]] = {}
+    for path, entry in finished.items():
+        members.setdefault(path.rpartition("/")[0], []).extend(entry.members)
+    layout = survey.layout
+    for dataset in (name for name in layout.datasets if name not in survey.groups):
+        merged = [sorted(members.get(join(side, dataset), ())) for side in layout.sides]
+        if any(merged) and any(names != sorted(layout.names(dataset)) for names in merged):
+            yield dataset
 
 
 def _own_record(destination: Path, source: str) -> Record | None:

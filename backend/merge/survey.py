@@ -63,13 +63,13 @@ def _holds_arrays(tree: Tree) -> bool:
 
 
 def _chosen(survey: Survey, datasets: tuple[str, ...]) -> list[str]:
-    known = survey.layout.datasets
+    """Users know the dataset of the groups that lie directly in a side as `.`."""
+    known = {dataset or ".": dataset for dataset in survey.layout.datasets}
     if unknown := [name for name in datasets if name not in known]:
-        cause = f"has no dataset {some(unknown)}; it has {some(name or '.' for name in known)}"
-        raise RequestError(survey.source, cause)
-    if datasets and (others := [name or "." for name in known if name not in datasets]):
+        raise RequestError(survey.source, f"has no dataset {some(unknown)}; it has {some(known)}")
+    if datasets and (others := [name for name in known if name not in datasets]):
         survey.findings.notice("", f"datasets that were not asked for are left out: {some(others)}")
-    return [name for name in known if name in datasets or not datasets]
+    return [dataset for name, dataset in known.items() if name in datasets or not datasets]
 
 
 def _group_paths(layout: Layout, datasets: Iterable[str]) -> list[str]:

@@ -77,7 +77,8 @@ class MergeDialog(QDialog):
         self.resize(760, 590)
 
     def _fields_changed(self) -> None:
-        if self.form.request(overwrite=self._overwrite.isChecked()) != self._request:
+        request = self.form.request(overwrite=self._overwrite.isChecked())
+        if request is None or request != self._request:
             # Leave to replace things was given for the plan that was on screen.
             self._overwrite.setChecked(False)
             self._overwrite.hide()

@@ -77,6 +77,15 @@ def test_a_plain_folder_without_sides_or_lists(tmp_path, destination):
     assert group["x"][:].tolist() == [0, 1, 0, 1, 2, 0, 1, 2, 3]
 
 
+def test_groups_outside_any_dataset_are_asked_for_as_the_plan_names_them(tmp_path, destination):
+    for name in ("a", "b", "other/c"):
+        write_group(tmp_path / f"plain/{name}.zarr", x=np.arange(3))
+    plan = merged(tmp_path / "plain", destination, datasets=(".",))
+    assert [row.name for row in plan.rows()] == ["total", "."]
+    assert groups_in(destination) == ["group_000.zarr"]
+    assert zarr.open_group(destination / "group_000.zarr")["x"][:].tolist() == [0, 1, 2] * 2
+
+
 def test_a_merged_store_merges_again(source, destination, tmp_path):
     merged(source, tmp_path / "half", group_bytes=1)
     assert "merged_from" in notices(merged(tmp_path / "half", destination))

@@ -126,6 +126,18 @@ def test_a_trial_on_one_dataset_is_kept_by_the_full_merge(source, destination):
     assert_concatenated(source, destination)
 
 
+def test_finishing_one_dataset_names_another_that_is_half_merged(source, destination):
+    other = ("electrolytes/solvated/300K",)
+    with pytest.raises(CancelledError):
+        merged(
+            source, destination, when(lambda p: p.fraction > 0.3, Progress.cancel), group_bytes=1
+        )
+    plan = merged(source, destination, datasets=other, group_bytes=1)
+    assert "the dataset ani2x was not asked for, and an earlier merge left it" in notices(plan)
+    merged(source, destination, group_bytes=1)
+    assert "earlier" not in notices(planned(source, destination, datasets=other, group_bytes=1))
+
+
 @pytest.mark.parametrize("lost", ["fock/c", "."])
 def test_a_group_that_lost_files_is_repaired(source, destination, lost):
     merged(source, destination)

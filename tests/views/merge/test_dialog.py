@@ -167,3 +167,10 @@ def test_every_control_has_a_name(window):
     for kind in (QAbstractSpinBox, QComboBox, QLineEdit, QPushButton):
         for control in dialog.findChildren(kind):
             assert control.accessibleName() or control.parent().accessibleName()
+
+
+def test_emptying_the_store_asks_for_one_again(window, source):
+    dialog = opened(window, source)
+    type_into(named(dialog, "Store", QLineEdit), "")
+    press(named(dialog, "Store", QLineEdit), ENTER)
+    assert dialog.plan_view.message.text().startswith("Choose a store")
