@@ -5,17 +5,20 @@ import functools
 import queue
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from PySide6.QtCore import QObject, Qt, QThread, Signal
+from PySide6.QtCore import QObject, Qt, QThread, QTimer, Signal
 
 from runglass.backend.errors import DamagedError, LimitError, RunglassError, cause_of
 from runglass.backend.progress import Progress
 
 _SPARE_THREADS = 6
 _ITEMS_IN_FLIGHT = 4
+_TURN_S = 0.008
 
 
 @dataclass(eq=False)
@@ -44,6 +47,9 @@ class Pool(QObject):
         self._threads: list[QThread] = []
         self._running: set[Task] = set()
         self._free = 0
+        self._arrived: deque[Callable[[], None]] = deque()
+        self._breather = QTimer(self, singleShot=True, interval=2)
+        self._breather.timeout.connect(self._hand_out)
         self._produced.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -98,7 +104,19 @@ class Pool(QObject):
 
     def _deliver(self, box: list[Callable[[], None]]) -> None:
         # Taken out of its box, so that the worker's copy of the signal keeps nothing alive.
-        box.pop()()
+        self._arrived.append(box.pop())
+        if not self._breather.isActive():
+            self._hand_out()
+
+    def _hand_out(self) -> None:
+        """After half a frame of results, input and painting get a turn before the next."""
+        deadline = time.monotonic() + _TURN_S
+        try:
+            while self._arrived and time.monotonic() < deadline:
+                self._arrived.popleft()()
+        finally:
+            if self._arrived or time.monotonic() >= deadline:
+                self._breather.start()
 
     def _finish(self, task: Task, result: Any, error: Exception | None) -> None:
         finish = task.finish
