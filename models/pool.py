@@ -48,6 +48,8 @@ class Pool(QObject):
         self._running: set[Task] = set()
         self._free = 0
         self._arrived: deque[Callable[[], None]] = deque()
+        self._held: deque[Task] = deque()
+        self._handing_out = False
         self._breather = QTimer(self, singleShot=True, interval=2)
         self._breather.timeout.connect(self._hand_out)
         self._produced.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
@@ -64,17 +66,27 @@ class Pool(QObject):
             self._threads = [thread for thread in self._threads if not thread.isFinished()]
             self._threads.append(_Worker(self._serve))
             self._threads[-1].start()
-        self._queue.put(task)
+        self._held.append(task)
+        if self._handing_out:
+            # A result may be building a page, which new work would slow by taking the GIL.
+            QTimer.singleShot(0, self, self._release)
+        else:
+            self._release()
 
     def shut_down(self) -> None:
         """Cancel everything and wait for it, so that unfinished outputs are cleaned away."""
         for task in self._running:
             task.progress.cancel()
+        self._release()
         for _ in self._threads:
             self._queue.put(None)
         for thread in self._threads:
             thread.wait()
         self._queue, self._threads, self._running, self._free = queue.SimpleQueue(), [], set(), 0
+
+    def _release(self) -> None:
+        while self._held:
+            self._queue.put(self._held.popleft())
 
     def _serve(self) -> None:
         while task := self._queue.get():
@@ -111,10 +123,12 @@ class Pool(QObject):
     def _hand_out(self) -> None:
         """After half a frame of results, input and painting get a turn before the next."""
         deadline = time.monotonic() + _TURN_S
+        self._handing_out = True
         try:
             while self._arrived and time.monotonic() < deadline:
                 self._arrived.popleft()()
         finally:
+            self._handing_out = False
             if self._arrived or time.monotonic() >= deadline:
                 self._breather.start()
 
