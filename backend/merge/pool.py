@@ -98,13 +98,14 @@ class LocalPool(Executor):
 def _serve(pipe: Connection, lifeline: Connection, preload: str) -> None:
     # Ctrl+C reaches the whole process group, and is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, _leave)
-    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     # No task does linear algebra, and numpy would start a thread a core in every worker.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Once it has freed a large block, glibc keeps freed memory for the next shard to use.
     bytes(_LARGE_BLOCK_BYTES)
     importlib.import_module(preload)
+    # Only now: numpy would report an exit in the middle of its import as a broken installation.
+    signal.signal(signal.SIGTERM, _leave)
+    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     with contextlib.suppress(EOFError, OSError):
         while True:
             pipe.send(_outcome(pipe.recv()))

@@ -69,7 +69,7 @@ def test_the_table_of_limits_is_the_codes():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_the_documented_flags(name):
-    parser = argparse.ArgumentParser(add_help=False)
+    parser = argparse.ArgumentParser("runglass", add_help=False)
     module = importlib.import_module(f"runglass.app.commands.{name.replace('-', '_')}")
     module.add_arguments(parser)
     usage = re.search(rf"^\| `{name} (.*?)` \|", text_of(DOCS / "command-line.md"), re.M)[1]

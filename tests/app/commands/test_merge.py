@@ -141,6 +141,13 @@ def test_a_full_disk(source, tmp_path):
     assert fingerprint(source) == before
 
 
+# Tests that were started in the background ignore SIGINT, and a child would inherit that.
+AS_ON_A_TERMINAL = """import signal, sys
+from runglass.app.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(main())"""
+
+
 @pytest.fixture
 def running(tmp_path):
     """A merge whose workers are in the middle of long tasks, and those workers."""
@@ -149,7 +156,7 @@ def running(tmp_path):
         metadata = tmp_path / f"in/{name}.zarr/x/zarr.json"
         metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"shape": [10**7]}))
     arguments = command(tmp_path / "in", tmp_path / "out", "--chunks-per-shard", "1e7")
-    program = [sys.executable, "-m", "runglass.app", *arguments]
+    program = [sys.executable, "-c", AS_ON_A_TERMINAL, *arguments]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with psutil.Popen(program, text=True, start_new_session=True, **pipes) as merge:
         while not list((tmp_path / "out").rglob("zarr.json")):

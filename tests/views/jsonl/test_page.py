@@ -176,9 +176,12 @@ def test_odd_records_late_columns_and_invalid_lines(window, tmp_path):
         tmp_path / "a.jsonl.gz", gzip.compress(lines + text_of([{"a": 1}] * 900 + [{"late": 1}]))
     )
     page = drop(window, path)
-    assert headers(page) == ["a", "a.b", "$", "long", "late"]
+    # The table starts from whatever is indexed by then, so the common field may come first or not.
+    found = headers(page)
+    assert found in (["a", "a.b", "$", "long", "late"], ["a.b", "$", "long", "a", "late"])
     rows = cells(named(page, "Records"))
-    assert [rows[0][1], rows[1][2], rows[2][3]] == ["<s>", "[1]", "x" * 200 + "…"]
+    odd = [rows[row][found.index(name)] for row, name in enumerate(["a.b", "$", "long"])]
+    assert odd == ["<s>", "[1]", "x" * 200 + "…"]
     assert [line.partition(": ")[2][:24] for line in problems(window)] == [
         "line 4 is not valid JSON"
     ]
