@@ -138,6 +138,11 @@ class Chart(Plot):
         self._cursor.setVisible(shown)
 
 
+class _Points(pg.ScatterPlotItem):
+    def mouseClickEvent(self, event: MouseClickEvent) -> None:
+        """pyqtgraph's own makes an object for each point, in a cycle that is never collected."""
+
+
 class _Axis(pg.AxisItem):
     _labels: Sequence[str] | None = None
 
@@ -200,4 +205,4 @@ def _items(series: Series, y: NDArray[np.float64], color: QColor) -> Iterator[An
     if style in ("points", "line+points"):
         size = series.size if style == "points" and series.size else 5
         shown = np.isfinite(x) & np.isfinite(y)
-        yield pg.ScatterPlotItem(x[shown], y[shown], size=size, brush=color, pen=pg.mkPen(None))
+        yield _Points(x[shown], y[shown], size=size, brush=color, pen=pg.mkPen(None))

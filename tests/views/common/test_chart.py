@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
@@ -38,3 +41,16 @@ def test_values_near_the_end_of_float64_are_drawn_and_said_to_be_clipped(place):
     chart.show_drawing(Drawing([Series(np.arange(2), np.array([-1e308, 1e308]))], "x", "y"))
     hover(chart, chart.rect().center())
     assert "no further than" in chart.caption.note and not chart.grab().isNull()
+
+
+def test_clicked_points_are_freed_with_their_drawing(place):
+    chart = place(Chart("Test"))
+    chart.show_drawing(Drawing([Series(np.arange(3), np.arange(3), style="points")], "x", "y"))
+    settle()
+    click(chart, chart.panel.view.mapViewToScene(QPointF(1, 1)))
+    values = weakref.ref(chart.panel.view.addedItems[0].data)
+    chart.show_drawing(DRAWING)
+    hover(chart, QPointF(1, 1))
+    click(chart, QPointF(1, 1))
+    gc.collect()
+    assert values() is None
