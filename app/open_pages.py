@@ -1,6 +1,7 @@
 """The open sources: opening each on a worker thread, and closing it once nothing reads it."""
 
 import functools
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from runglass.models.reader import Reader
 from runglass.views.common.host import Host
 from runglass.views.common.page import Page
 from runglass.views.pages import page_class
+
+# Opening imports a kind's package, and two threads that enter one by different modules deadlock.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -154,8 +158,10 @@ def _entry_of(page: Page) -> Entry:
 def _open(entry: Entry, listed: bool, progress: Progress) -> Source | Workspace:
     if entry.kind is None and not listed and is_workspace(Path(entry.paths[0])):
         return read_workspace(Path(entry.paths[0]))
-    source = open_source(*entry.paths, kind=entry.kind)
-    page_class(source.kind)  # imported here, where it does not hold up the window
+    with _ONE_AT_A_TIME:
+        progress.check()
+        source = open_source(*entry.paths, kind=entry.kind)
+        page_class(source.kind)  # imported here, where it does not hold up the window
     return source
 
 

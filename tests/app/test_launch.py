@@ -18,13 +18,15 @@ def start(*arguments):
     return subprocess.Popen([sys.executable, "-m", "runglass.app", *map(str, arguments)])
 
 
+def is_recent(path):
+    return settings_path().exists() and path.name in settings_path().read_text()
+
+
 def run_until_open(path, *flags):
     """Returns the kinds in the session that the window leaves."""
     process = start(path, *flags)
     try:
-        wait_until(
-            lambda: settings_path().exists() and path.name in settings_path().read_text(), 60
-        )
+        wait_until(lambda: is_recent(path), 60)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
     finally:
@@ -48,7 +50,7 @@ def test_a_second_start_hands_its_paths_over_unless_told_not_to(window, samples,
     assert (second.returncode, window.page.source.path) == (0, samples["jsonl"])
     third = start(samples["run"], "--new-window")
     try:
-        wait_until(lambda: samples["run"].name in settings_path().read_text(), 60)
+        wait_until(lambda: is_recent(samples["run"]), 60)
         assert third.poll() is None and len(window.sources()) == 1
     finally:
         third.kill()

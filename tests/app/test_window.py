@@ -169,6 +169,7 @@ def test_the_palette_runs_a_command_by_its_name(window):
     palette = window.findChild(QDialog)
     QTest.keyClicks(palette.search, "sample\r")
     wait_until(lambda: window.page)
+    settle()
     assert window.page.source.kind == "run"
 
 

@@ -56,6 +56,9 @@ class Details(QObject):
         self.bars = AlternativeBars()
         self._scorer = link("Score all heads", self._score)
         self._linker = link("Which heads link these two?", self._find_links)
+        for widget in (self.bars, self._scorer, self._linker):
+            widget.setParent(page.inspector)  # so that it goes with a page that never showed it
+            widget.hide()
         self._timer = QTimer(self, singleShot=True, interval=_DELAY_MS)
         self._timer.timeout.connect(self._show)
         model.selection_changed.connect(lambda _: self._timer.start())
