@@ -56,7 +56,7 @@ class Details(QObject):
         self.bars = AlternativeBars()
         self._scorer = link("Score all heads", self._score)
         self._linker = link("Which heads link these two?", self._find_links)
-        for widget in (self.bars, self._scorer, self._linker):
+        for widget in (self.bars, _at_left(self._scorer), _at_left(self._linker)):
             widget.setParent(page.inspector)  # so that it goes with a page that never showed it
             widget.hide()
         self._timer = QTimer(self, singleShot=True, interval=_DELAY_MS)
