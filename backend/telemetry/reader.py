@@ -16,8 +16,9 @@ from runglass.backend.data.series.series import PyramidSeries
 from runglass.backend.data.series.tracks import TrackLine
 from runglass.backend.data.table import TableRecords
 from runglass.backend.telemetry.clock import RecordClock
-from runglass.backend.telemetry.columns import NO_LABEL, LogColumns, sample_of
+from runglass.backend.telemetry.columns import LogColumns, sample_of
 from runglass.backend.telemetry.curves import RecordPlaces, lines_of
+from runglass.backend.telemetry.lanes import LogLanes, none_last
 from runglass.backend.telemetry.passes import XRemark
 from runglass.backend.telemetry.roles import FieldChoice, FieldRoles
 
@@ -133,6 +134,7 @@ class TelemetryReader:
         self._options = FieldOptions()
         self._sample_is_full = False
         self._columns = LogColumns(FieldRoles())
+        self._lanes = LogLanes(self._columns)
         #: The lines last made of all records, as long as new points only come at their ends.
         self._growing: dict[str, list[TrackLine]] = {}
         self.telemetry = Telemetry()
@@ -159,6 +161,7 @@ class TelemetryReader:
         choices = sample.time_choices(), sample.event_choices(), sample.split_choices()
         self._options = FieldOptions(*map(tuple, choices))
         self._columns, self._growing = LogColumns(sample.roles(self._choice)), {}
+        self._lanes = LogLanes(self._columns)
         self._generation, self._sample_is_full = records.generation, sample.size < records.count
 
     def _publish(self, matches: NDArray[np.int64] | None, progress: Progress) -> None:
@@ -167,7 +170,7 @@ class TelemetryReader:
             wanted = np.zeros(columns.count, np.bool_)
             wanted[matches[matches < columns.count]] = True
         places = RecordPlaces(columns)
-        curves, lanes = places.curves(progress, wanted), _lanes(columns, places, wanted)
+        curves, lanes = places.curves(progress, wanted), self._lanes.lines(places, wanted)
         only_grows = places.is_in_order and wanted is None
         earlier = self._growing if only_grows else {}
         fields = {
@@ -185,7 +188,7 @@ class TelemetryReader:
             restarts=curves.restarts,
             lanes=lanes,
             fields=fields,
-            groups=tuple(_none_last(columns.groups.names)) if len(columns.groups.names) > 1 else (),
+            groups=tuple(none_last(columns.groups.names)) if len(columns.groups.names) > 1 else (),
             constants=columns.constants(),
             matching=None if wanted is None else int(wanted.sum()),
             untimed=0 if places.is_in_order else int(np.isnan(places.x).sum()),
@@ -194,28 +197,6 @@ class TelemetryReader:
             columns=tuple(columns.has_numbers.items()),
             generation=self._generation,
         )
-
-
-def _lanes(
-    columns: LogColumns, places: RecordPlaces, wanted: NDArray[np.bool_] | None
-) -> dict[str, TrackLine]:
-    lanes = {}
-    for code, name in enumerate(columns.events.names):
-        numbers = places.arranged(np.flatnonzero(columns.events.codes == code), wanted)
-        if len(numbers):
-            is_all = places.is_in_order and len(numbers) == columns.count
-            x = places.x if is_all else kept(places.x[numbers])
-            ends = None if columns.ends is None else PyramidSeries(x, kept(columns.ends[numbers]))
-            # Elsewhere a colour would suggest a link to the plots' lines that is not there.
-            has_color = ends is not None or columns.roles.event == columns.roles.split
-            color = _none_last(columns.events.names).index(name) if has_color else 0
-            lanes[name] = TrackLine(PyramidSeries(x, kept(numbers)), color=color, ends=ends)
-    return lanes
-
-
-def _none_last(labels: list[str]) -> list[str]:
-    """The first colours are for the records that have a label."""
-    return sorted(labels, key=lambda label: label == NO_LABEL)
 
 
 def _durations(lanes: Mapping[str, TrackLine]) -> list[TrackLine]:

@@ -209,9 +209,10 @@ def _coded(values: list[Any], types: set[type]) -> CodedColumn:
     if types == {float}:
         floats = np.empty(len(values))
         struct.pack_into(f"{len(values)}d", floats.data, 0, *values)  # quicker than numpy
-        absent = floats == _ABSENT
-        floats[absent] = np.nan
-        return CodedColumn(np.where(absent, np.uint8(ABSENT), np.uint8(NUMBER)), floats)
+        codes = np.full(len(values), NUMBER, np.uint8)
+        if (absent := floats == _ABSENT).any():
+            floats[absent], codes[absent] = np.nan, ABSENT
+        return CodedColumn(codes, floats)
     if types.isdisjoint((float, list, dict)):
         known = TextCodes()
         known[_ABSENT] = ABSENT

@@ -142,6 +142,27 @@ def test_the_guess_improves_as_a_young_file_grows(tmp_path):
     assert len(reader.catch_up(file.update(), Progress()).fields["entropy"][0].series) == 2
 
 
+@pytest.mark.parametrize("last_start", [3000, 5], ids=["in order", "a late one"])
+def test_the_lanes_of_a_growing_log_hold_each_of_its_spans(tmp_path, monkeypatch, last_start):
+    monkeypatch.setattr("runglass.backend.telemetry.lanes._BLOCK_RECORDS", 100)
+    names = ["load"] * 1200 + ["load", "step", "step"] * 100 + ["save", "step"]
+    starts = [START + n for n in (*range(len(names) - 1), last_start + 0.5)]
+    spans = [{"event": e, "start": x, "end": x + 7} for e, x in zip(names, starts, strict=True)]
+    path, reader = (
+        write(tmp_path / "log.jsonl", text_of(spans[:1100])),
+        TelemetryReader(FieldChoice()),
+    )
+    log = open_jsonl(path)
+    for first, stop in ((1100, 1100), (1100, 1350), (1350, len(spans))):
+        append(path, text_of(spans[first:stop]))
+        lanes = reader.catch_up(log.update(), Progress()).lanes
+        assert set(lanes) == set(names[:stop])
+        for name, lane in lanes.items():
+            own = sorted((starts[n], n) for n in range(stop) if names[n] == name)
+            assert points(lane.series) == own
+            assert points(lane.ends) == [(x, x + 7) for x, _ in own]
+
+
 def test_endless_keys_and_events_are_bounded(tmp_path):
     records = [{"event": f"e{n}", f"key{n // 2}": n} for n in range(3000)]
     found = read(write(tmp_path / "a.jsonl", records))
