@@ -131,7 +131,8 @@ class PlotStrokes:
         #: The columns in which a line has values of such a kind.
         self.non_finite_marks: list[tuple[TrackLine, NonFinite, Floats]] = []
         for line in track.lines:
-            self._note_non_finite(line)
+            if line.series.non_finite:
+                self._note_non_finite(line)
 
     def strokes_of(self, line: TrackLine) -> LineStrokes:
         """Of a crowd, they are made only when a line is to stand out."""
@@ -146,7 +147,9 @@ class PlotStrokes:
         lines, settings = self.track.lines, self.settings
         faint = np.arange(1, len(lines) + 1, dtype=np.min_scalar_type(2 * len(lines)))[:, None]
         edges = np.array([self.faded_from(line) for line in lines])[:, None]
-        ranks = np.where(np.arange(settings.width) >= edges, faint, faint + len(lines))
+        is_whole = np.isinf(edges).all()  # so each line has one rank, and not one for each column
+        columns = np.arange(1 if is_whole else settings.width)
+        ranks = np.where(columns >= edges, faint, faint + len(lines))
         if not settings.smoothing:
             return self._frontmost(self._extents, ranks)
         smooth = np.array([self._reduced(LineColumns, line, None).smooth for line in lines])
@@ -234,8 +237,7 @@ class PlotStrokes:
 
     def _frontmost(self, extents: Floats, ranks: crowd.Ranks) -> crowd.Ranks:
         give_way()
-        bottoms, tops = self.pixel_of(extents[:, 0]), self.pixel_of(extents[:, 1])
-        return crowd.frontmost(tops, bottoms, ranks, self.settings.height)
+        return crowd.frontmost(extents, ranks, self.settings.height, self.pixel_of)
 
     def _reduce(self, before: "PlotStrokes | None") -> tuple[Floats, bool]:
         """The heights of all that is drawn, some of them NaN, and whether a log scale hides any."""
@@ -250,11 +252,12 @@ class PlotStrokes:
         settings = self.settings
         view = settings.span, settings.width, settings.smoothing, self.log
         key = kind, line.series, line.origin, line.band, view
-        if key not in self._made:
+        made = (before._made.get(key) if before else None) or self._made.get(key)
+        if made is None:
             give_way()
-            known = before._made.get(key) if before else None
-            self._made[key] = known or kind(line, settings, log=self.log)
-        return self._made[key]
+            made = kind(line, settings, log=self.log)
+        self._made[key] = made
+        return made
 
     def _y_range(self, low: float, high: float) -> Span:
         lowest, highest = (self._height_of(limit) for limit in self.settings.limits)

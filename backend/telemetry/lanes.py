@@ -22,7 +22,7 @@ _LaneRecords = tuple[Numbers, Floats, Floats | None]
 
 
 class LogLanes:
-    """Makes the lanes of a log's columns. While all come in order, it goes over only what is new."""
+    """Makes the lanes of a log's columns. While x is in order, it goes over only what is new."""
 
     def __init__(self, columns: LogColumns) -> None:
         self._columns = columns

@@ -1,5 +1,6 @@
 """Hundreds of lines as pixels. Each is a run of rows in every column, and the last is in front."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,19 +48,19 @@ def line_extents(x: Floats, y: Floats, edges: Floats) -> Floats:
     return found
 
 
-def frontmost(tops: Floats, bottoms: Floats, ranks: Ranks, height: int) -> Ranks:
+def frontmost(
+    extents: Floats, ranks: Ranks, height: int, row_of: Callable[[Floats], Floats]
+) -> Ranks:
     """For each pixel, the highest rank of the runs that cover it, or 0.
 
-    The arrays have a row for each line, and say from which pixel row to which it runs in each
-    column. The cost does not depend on the runs' lengths: a run is two blocks of 2ⁿ rows that may
-    overlap, and all blocks of one size are then halved together, down to single rows.
+    `extents` are those of each line, and `row_of` gives a new array of their pixel rows. The cost
+    does not depend on the runs' lengths: a run is two blocks of 2ⁿ rows that may overlap, and all
+    blocks of one size are then halved together, down to single rows.
     """
-    width = tops.shape[1]
-    blocks = np.zeros((height.bit_length(), height, width), ranks.dtype)
-    ranks = np.broadcast_to(ranks, tops.shape)
-    for start in range(0, len(tops), _LINES_AT_ONCE):
+    blocks = np.zeros((height.bit_length(), height, extents.shape[2]), ranks.dtype)
+    for start in range(0, len(extents), _LINES_AT_ONCE):
         part = slice(start, start + _LINES_AT_ONCE)
-        _enter_runs(blocks, tops[part], bottoms[part], ranks[part])
+        _enter_runs(blocks, row_of(extents[part]), ranks[part])
     for size in range(len(blocks) - 1, 0, -1):
         whole, halves, half = blocks[size], blocks[size - 1], 1 << (size - 1)
         np.maximum(halves, whole, out=halves)
@@ -67,13 +68,17 @@ def frontmost(tops: Floats, bottoms: Floats, ranks: Ranks, height: int) -> Ranks
     return np.array(blocks[0])
 
 
-def _enter_runs(blocks: Ranks, tops: Floats, bottoms: Floats, ranks: Ranks) -> None:
+def _enter_runs(blocks: Ranks, rows: Floats, ranks: Ranks) -> None:
     """`blocks` has the highest rank by a block's size, its first row and its column."""
     _, height, width = blocks.shape
-    shows = (bottoms >= 0) & (tops < height)
-    first = np.fmin(np.fmax(tops, 0), height - 1).astype(np.int32)
-    last = np.fmin(np.fmax(bottoms, 0), height - 1).astype(np.int32)
-    level = (np.frexp(np.arange(1, height + 1))[1] - 1).astype(np.int32).take(last - first)
-    corner, ranks = level * (height * width) + np.arange(width, dtype=np.int32), ranks * shows
-    for start in (first, last + 1 - (1 << level)):
-        np.maximum.at(blocks.reshape(-1), (corner + start * width).ravel(), ranks.ravel())
+    ranks = ranks * ((rows[:, 0] >= 0) & (rows[:, 1] < height))
+    with np.errstate(invalid="ignore"):  # a gap has no rank, so any row will do for it
+        last, first = rows.astype(np.int32).clip(0, height - 1).swapaxes(0, 1)
+    # By a run's length less one: where the blocks of its size begin, and where its second block is.
+    lengths = np.arange(1, height + 1)
+    levels = np.frexp(lengths)[1] - 1
+    origins, seconds = levels * (height * width), (lengths - (1 << levels)) * width
+    reach = (last - first).astype(np.intp)
+    places = origins.take(reach) + (first * width + np.arange(width, dtype=np.int32))
+    for each in (places, places + seconds.take(reach)):
+        np.maximum.at(blocks.reshape(-1), each.ravel(), ranks.ravel())

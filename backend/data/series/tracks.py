@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +48,14 @@ class TrackLine:
     def title(self) -> str:
         return ", ".join(filter(None, (self.name, self.label, self.detail)))
 
+    @functools.cached_property
+    def extent(self) -> Span | None:
+        """From its first to its last x on the axis, with the ends of its bars."""
+        ends = list(self.series.extent or ())
+        if self.ends and math.isfinite(last := self.ends.highest_before(math.inf)):
+            ends.append(last)
+        return (min(ends) - self.origin, max(ends) - self.origin) if ends else None
+
     def own_span(self, span: Span) -> Span:
         return span[0] + self.origin, span[1] + self.origin
 
@@ -86,11 +94,7 @@ class Track:
 
     @functools.cached_property
     def extent(self) -> Span | None:
-        ends = [end - line.origin for line in self.lines for end in line.series.extent or ()]
-        for line in self.lines:
-            if line.ends and math.isfinite(last := line.ends.highest_before(math.inf)):
-                ends.append(last - line.origin)
-        return (min(ends), max(ends)) if ends else None
+        return _spanning({line.extent for line in self.lines})
 
     @functools.cached_property
     def largest_origin(self) -> float:
@@ -197,8 +201,7 @@ class Tracks:
         return self
 
     def extent(self) -> Span | None:
-        ends = [end for track in self.tracks for end in track.extent or ()]
-        return (min(ends), max(ends)) if ends else None
+        return _spanning(track.extent for track in self.tracks)
 
     def legend(self) -> list[tuple[str, int | str]]:
         found: dict[str, int | str] = {}
@@ -241,3 +244,8 @@ class Tracks:
                 for at, value in zip(x.tolist(), y.tolist(), strict=True):
                     yield [track.title, line.title, at, None if track.is_lane else value]
                 progress.advance(len(x))
+
+
+def _spanning(extents: Iterable[Span | None]) -> Span | None:
+    ends = [end for extent in extents for end in extent or ()]
+    return (min(ends), max(ends)) if ends else None

@@ -17,7 +17,8 @@ def test_the_pixels_are_those_of_painting_one_line_after_the_other(height):
         if not gaps[line, column] and bottoms[line, column] >= 0:
             expected[int(max(top, 0)) : int(bottoms[line, column]) + 1, column] = line + 1
     ranks = np.arange(1, 31, dtype=np.uint8)[:, None]
-    assert (frontmost(tops, bottoms, ranks, height) == expected).all()
+    extents = np.stack((-bottoms, -tops), axis=1)
+    assert (frontmost(extents, ranks, height, np.negative) == expected).all()
 
 
 @pytest.mark.parametrize("points", [1000, 100_000])
