@@ -20,9 +20,10 @@ from runglass.app.terminal import (
 )
 from runglass.backend.core.progress import Progress
 from runglass.backend.core.units import format_bytes
+from runglass.backend.files import Location
 from runglass.backend.merge import request as defaults
 from runglass.backend.merge.launch import open_executor
-from runglass.backend.merge.request import MergeRequest, absolute, parse_datasets, usable_cores
+from runglass.backend.merge.request import MergeRequest, parse_datasets, usable_cores
 
 if TYPE_CHECKING:
     from runglass.backend.merge.plan import Plan, Totals
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--src", type=_absolute, required=True, metavar="STORE", help="a folder, or a zip of one")
+    add("--src", type=_located, required=True, metavar="STORE", help="a folder, a zip or a URL")
     add("--dst", type=_absolute, required=True, metavar="FOLDER", help="new, empty or to resume")
     add(
         "--group-bytes",
@@ -96,11 +97,15 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
     return 0
 
 
-def _absolute(text: str) -> Path:
+def _located(text: str) -> Location:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
+    return Location.of(text)
+
+
+def _absolute(text: str) -> Path:
     require_no_url(text)
-    return absolute(text)
+    return _located(text).local_path
 
 
 def _size(text: str) -> float:

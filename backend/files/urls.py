@@ -72,6 +72,11 @@ def secrets_of(server: str) -> LinkSecrets:
     return _secrets.get(server, LinkSecrets())
 
 
+def keep_secrets(server: str, secrets: LinkSecrets) -> None:
+    """Take over what another process knows of a server."""
+    _secrets[server] = secrets
+
+
 def without_secrets(text: str) -> str:
     """Text in which no URL has a password or a query."""
 

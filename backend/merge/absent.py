@@ -1,11 +1,11 @@
 """The source arrays with absent chunks, which a merge cannot tell from lost ones."""
 
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 from runglass.backend.core.problems import Problem
 from runglass.backend.data.node import join
+from runglass.backend.files import Location
 from runglass.backend.merge.group_survey import GroupSurvey
 
 
@@ -31,7 +31,7 @@ class Absences(NamedTuple):
     notices: tuple[Problem, ...] = ()
 
 
-def find_absences(source: Path, groups: list[GroupSurvey]) -> Absences:
+def find_absences(source: Location, groups: list[GroupSurvey]) -> Absences:
     alike: dict[tuple[str, str], list[SparseArray]] = {}
     for group in groups:
         for name, array in group.arrays.items():

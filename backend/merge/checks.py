@@ -3,12 +3,12 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from runglass.backend.core.errors import Where, text_of_place
 from runglass.backend.core.problems import Problem
 from runglass.backend.data.node import join
+from runglass.backend.files import Location
 from runglass.backend.files.naming import some
 from runglass.backend.merge.attributes import LISTS
 from runglass.backend.merge.group_survey import GroupSurvey
@@ -34,7 +34,7 @@ class MergeFindings:
 
 
 def check_dataset(
-    source: Path, dataset: str, sides: dict[str, list[GroupSurvey]], findings: MergeFindings
+    source: Location, dataset: str, sides: dict[str, list[GroupSurvey]], findings: MergeFindings
 ) -> None:
     conflicts_before = len(findings.conflicts)
     for side, groups in sides.items():
@@ -49,7 +49,7 @@ def check_dataset(
             _check_lengths(source / join(side, dataset), groups, sides.values(), findings)
 
 
-def _check_attributes(where: Path, groups: list[GroupSurvey], findings: MergeFindings) -> None:
+def _check_attributes(where: Location, groups: list[GroupSurvey], findings: MergeFindings) -> None:
     for name, difference in _differences(((g.attributes, g.name) for g in groups), _value_text):
         findings.conflict(where, f"the attribute {name} differs: {difference}")
     _check_presence(where, "attribute", groups, _row_attributes, findings)
@@ -59,7 +59,7 @@ def _row_attributes(group: GroupSurvey) -> list[str]:
     return [*group.lists, *["n_calc"] * (group.n_calc is not None)]
 
 
-def _check_arrays(where: Path, groups: list[GroupSurvey], findings: MergeFindings) -> None:
+def _check_arrays(where: Location, groups: list[GroupSurvey], findings: MergeFindings) -> None:
     _check_presence(where, "array", groups, lambda group: group.arrays, findings)
     for name in sorted({name for group in groups for name in group.arrays}):
         forms = ((g.arrays[name].form, g.name) for g in groups if name in g.arrays)
@@ -72,7 +72,7 @@ def _check_arrays(where: Path, groups: list[GroupSurvey], findings: MergeFinding
 
 
 def _check_presence(
-    where: Path,
+    where: Location,
     what: str,
     groups: list[GroupSurvey],
     names_in: Callable[[GroupSurvey], Iterable[str]],
@@ -130,7 +130,7 @@ def _cut(text: str) -> str:
 
 
 def _check_sides(
-    source: Path, dataset: str, sides: dict[str, list[GroupSurvey]], findings: MergeFindings
+    source: Location, dataset: str, sides: dict[str, list[GroupSurvey]], findings: MergeFindings
 ) -> None:
     named = {side: {group.name: group for group in groups} for side, groups in sides.items()}
     first, second = named
@@ -153,7 +153,7 @@ def _disagreement(one: GroupSurvey, two: GroupSurvey) -> str:
 
 
 def _check_lengths(
-    where: Path,
+    where: Location,
     groups: list[GroupSurvey],
     sides: Iterable[list[GroupSurvey]],
     findings: MergeFindings,

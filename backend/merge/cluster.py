@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from runglass.backend.core.errors import DamagedError, RunglassError, UnsupportedError, cause_of
 from runglass.backend.core.progress import Progress
-from runglass.backend.files import locate
+from runglass.backend.files import Location, locate
 from runglass.backend.merge.executor import POLL_SECONDS, Executor, MergeTask
 
 _CONNECT_SECONDS = 5
@@ -38,7 +37,7 @@ class Cluster(Executor):
         self._tasks: dict[concurrent.futures.Future[Any], MergeTask] = {}
         self._threads, self._counted = 0, -_RECOUNT_SECONDS
 
-    def await_workers(self, source: Path, progress: Progress) -> None:
+    def await_workers(self, source: Location, progress: Progress) -> None:
         """Wait out the batch system's queue, and make sure that the workers can do the job."""
         progress.begin("Waiting for the cluster's workers")
         check = partial(_check_worker, source, version("runglass"))
@@ -75,7 +74,7 @@ class Cluster(Executor):
             raise RunglassError(self._address, f"{failure} ({cause_of(error)})") from error
 
 
-def _check_worker(source: Path, wanted: str) -> None:
+def _check_worker(source: Location, wanted: str) -> None:
     if (found := version("runglass")) != wanted:
         raise UnsupportedError("", f"the cluster's workers have Runglass {found}, not {wanted}")
     try:

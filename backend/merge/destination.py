@@ -11,7 +11,7 @@ from pathlib import Path
 from runglass.backend.core.atomic import overlaps, replace_path
 from runglass.backend.core.errors import OutputError, writing
 from runglass.backend.data.node import join
-from runglass.backend.files import Folder
+from runglass.backend.files import Folder, local_paths
 from runglass.backend.merge.disk import sync_file, sync_folder, write_file
 from runglass.backend.merge.listing import folders_above
 from runglass.backend.merge.survey import Survey
@@ -32,7 +32,8 @@ def check_destination(survey: Survey, destination: Path, *, locked: bool) -> Non
     """Refuse a place that no merge of this source may write to. Links count on both sides."""
     folders = [join(side, dataset) for dataset, sides in survey.groups.items() for side in sides]
     inner = (destination / folder for folder in (*folders, WORK_FOLDER))
-    clash = any(overlaps(folder, survey.source) for folder in (destination, *inner))
+    pairs = itertools.product((destination, *inner), local_paths([survey.source]))
+    clash = any(itertools.starmap(overlaps, pairs))
     real = Path(os.path.realpath(destination))
     if clash or any(real.is_relative_to(p) or p.is_relative_to(real) for p in survey.linked):
         raise OutputError(destination, f"overlaps the source {survey.source}; choose another place")

@@ -4,14 +4,14 @@ import json
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from runglass.backend.core.errors import DamagedError, RunglassError, UnsupportedError
 from runglass.backend.core.problems import Problem
-from runglass.backend.files import Tree
+from runglass.backend.files import FetchError, Location, Tree
 from runglass.backend.formats.zarr.array import ZarrArray
 from runglass.backend.formats.zarr.metadata import (
     ArrayMetadata,
@@ -21,9 +21,11 @@ from runglass.backend.formats.zarr.metadata import (
     read_node,
 )
 from runglass.backend.merge.attributes import DROPPED, LISTS, shared_attributes
-from runglass.backend.merge.listing import SourceListing, digest, list_folder, source_tree
+from runglass.backend.merge.listing import SourceListing, digest, in_waves, list_folder, source_tree
 
 OFFSETS_SUFFIX = "_offsets"
+#: Metadata and offsets are fetched ahead if their files are smaller than this.
+_SMALL_BYTES = 2**18
 
 
 class ArraySurvey(NamedTuple):
@@ -64,15 +66,24 @@ class GroupSurvey:
         return self.path.rpartition("/")[2]
 
 
-def survey_groups(source: Path, paths: list[str]) -> list[GroupSurvey]:
-    groups = [GroupSurvey(path) for path in paths]
+def survey_groups(source: Location, paths: list[str]) -> list[GroupSurvey]:
     with source_tree(source) as tree:
-        for group in groups:
-            try:
-                _survey_group(tree.child(group.path), group)
-            except RunglassError as error:
-                group.conflicts.append(Problem(error.where, error.cause))
-    return groups
+        return list(in_waves(tree, partial(_surveyed, tree), paths))
+
+
+def _surveyed(tree: Tree, path: str) -> GroupSurvey:
+    group = GroupSurvey(path)
+    try:
+        _survey_group(tree.child(path), group)
+    except RunglassError as error:
+        _note_conflict(group, error)
+    return group
+
+
+def _note_conflict(group: GroupSurvey, error: RunglassError) -> None:
+    if isinstance(error, FetchError):  # it says nothing about the group
+        raise error
+    group.conflicts.append(Problem(error.where, error.cause))
 
 
 def _survey_group(tree: Tree, group: GroupSurvey) -> None:
@@ -84,6 +95,11 @@ def _survey_group(tree: Tree, group: GroupSurvey) -> None:
         cause = "is a broken link, or is no file"
         group.conflicts += [Problem(tree.label(name), cause) for name in listing.unreadable]
         return
+    tree.prefetch(
+        name
+        for name, size in listing.files.items()
+        if size < _SMALL_BYTES and (name.endswith("zarr.json") or f"{OFFSETS_SUFFIX}/" in name)
+    )
     node = _v3_node(tree)
     if node.is_array:
         raise UnsupportedError(tree.location, "is an array, where a group of arrays is needed")
@@ -95,7 +111,7 @@ def _survey_group(tree: Tree, group: GroupSurvey) -> None:
         try:
             group.arrays[name] = _survey_array(tree.child(name), files, group)
         except RunglassError as error:
-            group.conflicts.append(Problem(error.where, error.cause))
+            _note_conflict(group, error)
 
 
 def _by_child(listing: SourceListing) -> dict[str, dict[str, int]]:

@@ -3,14 +3,19 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from runglass.backend.core import limits
 from runglass.backend.core.errors import DamagedError, LimitError, UnsupportedError, reading
-from runglass.backend.files import Tree, locate
+from runglass.backend.core.waiting import one_look
+from runglass.backend.files import Location, Tree, locate
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass
@@ -24,12 +29,37 @@ class SourceListing:
 
 
 @contextmanager
-def source_tree(path: Path) -> Iterator[Tree]:
-    place = locate(path)
-    with closing(place.tree) as tree:
+def source_tree(source: Location) -> Iterator[Tree]:
+    with ExitStack() as stack:
+        if source.is_remote:
+            from runglass.backend.merge.served import served_place
+
+            place = stack.enter_context(served_place(source))
+        else:
+            place = locate(source)
+            stack.enter_context(closing(place.tree))
         if place.name:
-            raise UnsupportedError(path, "is a file; a store is a folder, or a zip of one")
-        yield tree
+            raise UnsupportedError(source, "is a file; a store is a folder, or a zip of one")
+        yield place.tree
+
+
+def in_waves(
+    tree: Tree,
+    function: Callable[[T], R],
+    items: Iterable[T],
+    share: Callable[[T], float] = lambda item: 1 / 8,
+) -> Iterator[R]:
+    """Like `map`. At a server, items whose shares add up to 1 are done side by side."""
+    if not tree.location.is_remote:
+        yield from map(function, items)
+        return
+    wave, load = [], 0.0
+    for item in items:
+        wave.append(item)
+        if (load := load + share(item)) >= 1:
+            yield from tree.side_by_side(function, wave)
+            wave, load = [], 0.0
+    yield from tree.side_by_side(function, wave)
 
 
 def list_folder(tree: Tree) -> SourceListing:
@@ -38,11 +68,17 @@ def list_folder(tree: Tree) -> SourceListing:
     if tree.is_local:
         with reading(tree.location):
             listing.stamp = digest(_scan(str(tree.location), "", (), listing))
-    else:
-        listing.files = dict(tree.walk())
-        listing.unreadable = [name for name in tree.names() if name not in listing.files]
-        stamp = tree.stamp()  # all members have the zip's own
-        listing.stamp = digest(f"{name}:{stamp}" for name in listing.files)
+        return listing
+    with one_look():
+        listing.files = files = dict(tree.walk())
+        if tree.location.is_remote:
+            from runglass.backend.merge.served import passed_over
+
+            listing.empty_folders, listing.unreadable = passed_over(tree)
+        listing.unreadable += [name for name in tree.names() if name not in files]
+        # All members of a zip have the zip's own stamp.
+        stamps = tree.stamps(files) if tree.may_grow else [tree.stamp()] * len(files)
+    listing.stamp = digest(map("{}:{}".format, files, stamps))
     return listing
 
 

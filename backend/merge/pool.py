@@ -17,10 +17,13 @@ _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class LocalPool(Executor):
-    """Worker processes. The first start at once and import `preload`, the rest when needed."""
+    """Worker processes. The first start at once and import `preload`, the rest when needed.
 
-    def __init__(self, workers: int, preload: str) -> None:
-        self._preload, self._size = preload, workers
+    Each runs `setup` before its first task.
+    """
+
+    def __init__(self, workers: int, preload: str, setup: MergeTask | None = None) -> None:
+        self._preload, self._size, self._setup = preload, workers, setup
         self._replies: queue.SimpleQueue[WorkerReply] = queue.SimpleQueue()
         self._workers: list[WorkerProcess] = []
         self._tasks: dict[WorkerProcess, MergeTask] = {}
@@ -61,16 +64,18 @@ class LocalPool(Executor):
         worker = WorkerProcess(environment=_ENVIRONMENT, replies=self._replies)
         self._workers.append(worker)
         self._warming_up.add(worker)
-        worker.submit(functools.partial(_warm_up, self._preload))
+        worker.submit(functools.partial(_warm_up, self._preload, self._setup))
         return worker
 
 
-def _warm_up(preload: str, link: ParentLink) -> None:
+def _warm_up(preload: str, setup: MergeTask | None, link: ParentLink) -> None:
     # Once it has freed a large block, glibc keeps freed memory for the next shard to use.
     bytes(_LARGE_BLOCK_BYTES)
     # What is imported stays, and need not be searched for garbage, now or later.
     gc.disable()
     importlib.import_module(preload)
+    if setup:
+        setup()
     # Each core has a worker already, so Blosc's own threads would only get in the way.
     from numcodecs import blosc
 

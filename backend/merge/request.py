@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runglass.backend.core.shell import as_command
+from runglass.backend.files import Location
 
 GROUP_BYTES = 32e9
 CHUNKS_PER_SHARD = 64
@@ -19,8 +20,8 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class MergeRequest:
-    #: Both are absolute, since workers have working folders of their own.
-    source: Path
+    #: Both are absolute, since workers have working folders of their own. A path will do here too.
+    source: Location
     destination: Path
     group_bytes: float = GROUP_BYTES
     chunks_per_shard: int = CHUNKS_PER_SHARD
@@ -31,6 +32,9 @@ class MergeRequest:
     workers: int = field(default_factory=usable_cores)
     #: A Dask scheduler's address, or empty for local processes.
     scheduler: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "source", Location.of(self.source))
 
     def as_command(self) -> str:
         words = ["runglass", "merge", "--src", str(self.source), "--dst", str(self.destination)]
@@ -45,10 +49,6 @@ class MergeRequest:
         """The options that decide what the merged groups look like."""
         size, chunks = f"{self.group_bytes:.15g}", str(self.chunks_per_shard)
         return ["--group-bytes", size, "--chunks-per-shard", chunks]
-
-
-def absolute(text: str) -> Path:
-    return Path(os.path.abspath(text))  # noqa: PTH100 (links keep the names that users know)
 
 
 def parse_datasets(text: str) -> tuple[str, ...]:

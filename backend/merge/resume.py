@@ -8,7 +8,7 @@ from typing import Self
 
 from runglass.backend.core.errors import OutputError
 from runglass.backend.data.node import join
-from runglass.backend.files import Folder
+from runglass.backend.files import Folder, Location
 from runglass.backend.files.naming import some
 from runglass.backend.formats.zarr.names import has_metadata
 from runglass.backend.merge.checks import MergeFindings
@@ -39,8 +39,8 @@ class DestinationState:
     risky: bool = False
 
     @classmethod
-    def fresh(cls, source: Path) -> Self:
-        return cls(MergeRecord(os.path.realpath(source)))
+    def fresh(cls, source: Location) -> Self:
+        return cls(MergeRecord(str(source) if source.is_remote else os.path.realpath(source.path)))
 
 
 def take_stock(

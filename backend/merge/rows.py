@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ from numpy.typing import NDArray
 from runglass.backend.data.node import join
 from runglass.backend.files import Tree
 from runglass.backend.formats.zarr.array import ZarrArray, open_array
-from runglass.backend.merge.listing import changed_meanwhile
-from runglass.backend.merge.merged_array import Shard
+from runglass.backend.merge.listing import changed_meanwhile, in_waves
+from runglass.backend.merge.merged_array import Shard, SourceRows
 
 #: Smaller chunks are handled several at a time.
 _RUN_BYTES = 2**18
+#: A shard's reads at a server are made side by side, up to so many chunks or their decoded bytes.
+_WAVE_CHUNKS, _WAVE_BYTES = 64, 2**24
+#: A source array, what its offsets gain, and the start and the stop of some rows.
+_Run = tuple[ZarrArray, int, int, int]
 
 
 def source_rows(tree: Tree, shard: Shard, merged: ZarrArray) -> Iterator[NDArray[Any]]:
@@ -43,15 +48,35 @@ def read_rows(array: ZarrArray, start: int, stop: int) -> NDArray[Any]:
 
 
 def _parts(tree: Tree, shard: Shard, merged: ZarrArray) -> Iterator[NDArray[Any]]:
-    for piece in shard.pieces:
-        source = open_array(tree.child(join(piece.group, shard.array)))
-        same_rows = source.shape[1:] == merged.shape[1:] and source.shape[:1] >= (piece.stop,)
-        widened = source.dtype.kind in "iu" and merged.dtype == np.int64
-        if not same_rows or not (widened or source.dtype == merged.dtype):
-            raise changed_meanwhile(source.node.tree.label())
-        for start, stop in _runs(source, piece.start, piece.stop):
-            rows = read_rows(source, start, stop)
-            yield rows.astype(merged.dtype) + piece.base if piece.base else rows
+    def read(run: _Run) -> NDArray[Any]:
+        source, base, start, stop = run
+        rows = read_rows(source, start, stop)
+        return rows.astype(merged.dtype) + base if base else rows
+
+    opening = partial(_opened, tree, shard.array, merged)
+    sources = in_waves(tree, opening, shard.pieces, lambda piece: 1 / _WAVE_CHUNKS)
+    runs = (
+        (source, piece.base, start, stop)
+        for piece, source in zip(shard.pieces, sources, strict=True)
+        for start, stop in _runs(source, piece.start, piece.stop)
+    )
+    return in_waves(tree, read, runs, _share_of_wave)
+
+
+def _opened(tree: Tree, name: str, merged: ZarrArray, piece: SourceRows) -> ZarrArray:
+    source = open_array(tree.child(join(piece.group, name)))
+    same_rows = source.shape[1:] == merged.shape[1:] and source.shape[:1] >= (piece.stop,)
+    widened = source.dtype.kind in "iu" and merged.dtype == np.int64
+    if not same_rows or not (widened or source.dtype == merged.dtype):
+        raise changed_meanwhile(source.node.tree.label())
+    return source
+
+
+def _share_of_wave(run: _Run) -> float:
+    source, _, start, stop = run
+    chunks = math.ceil((stop - start) / source.chunks[0]) * math.prod(source.grid[1:])
+    chunk_bytes = math.prod(source.chunks) * source.dtype.itemsize
+    return chunks * max(1 / _WAVE_CHUNKS, chunk_bytes / _WAVE_BYTES)
 
 
 def _runs(array: ZarrArray, start: int, stop: int) -> Iterator[tuple[int, int]]:

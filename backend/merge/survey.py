@@ -8,7 +8,7 @@ from pathlib import Path
 from runglass.backend.core.errors import RequestError, UnsupportedError
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.node import join
-from runglass.backend.files import Tree, local_paths
+from runglass.backend.files import Location, LocationLike, Tree, local_paths
 from runglass.backend.files.naming import some
 from runglass.backend.formats.zarr.names import METADATA_FILES
 from runglass.backend.merge.absent import Absences, find_absences
@@ -26,11 +26,12 @@ from runglass.backend.stores.merge_record import RECORD_FILE, WORK_FOLDER
 
 _CODE_FOLDER = "code"
 _GROUPS_A_TASK = 16
+_UNFINISHED = "is itself a merge that has not finished"
 
 
 @dataclass
 class Survey:
-    source: Path
+    source: Location
     layout: StoreLayout
     #: Dataset, then side, then the groups in name order. Only the datasets that were asked for.
     groups: dict[str, dict[str, list[GroupSurvey]]] = field(default_factory=dict)
@@ -43,8 +44,9 @@ class Survey:
 
 
 def survey_store(
-    source: Path, datasets: tuple[str, ...], executor: Executor, progress: Progress
+    source: LocationLike, datasets: tuple[str, ...], executor: Executor, progress: Progress
 ) -> Survey:
+    source = Location.of(source)
     with source_tree(source) as tree:
         survey = Survey(source, find_layout(tree, progress))
         if not survey.layout.datasets or (tree.is_file("zarr.json") and _holds_arrays(tree)):
@@ -52,6 +54,8 @@ def survey_store(
             raise fault or UnsupportedError(source, "holds no Zarr groups to merge")
         chosen = _chosen(survey, datasets)
         _survey_surroundings(tree, survey, chosen if datasets else None)
+        if source.is_remote:
+            _survey_hidden(tree, survey.findings)
     _survey_datasets(survey, chosen, executor, progress)
     for dataset, sides in survey.groups.items():
         progress.check()
@@ -101,7 +105,7 @@ def _survey_surroundings(tree: Tree, survey: Survey, only: list[str] | None) -> 
             if (path := join(folder, name)) in known:
                 continue
             if path == WORK_FOLDER:
-                survey.findings.conflict(tree.location, "is itself a merge that has not finished")
+                survey.findings.conflict(tree.location, _UNFINISHED)
             elif fault := tree.link_fault(path):
                 if _may_hide_groups(path, survey.layout, only):
                     survey.findings.conflict(fault.where, fault.cause)
@@ -118,6 +122,16 @@ def _survey_surroundings(tree: Tree, survey: Survey, only: list[str] | None) -> 
         survey.findings.notice(tree.location / path, "is not carried over")
     places = (tree.location / path for path in (*known, *survey.travelling))
     survey.linked = [p.resolve() for p in local_paths(places) if tree.is_local and p.is_symlink()]
+
+
+def _survey_hidden(tree: Tree, findings: MergeFindings) -> None:
+    from runglass.backend.merge.served import has_hidden_work_folder, hides_names
+
+    if hides_names(tree):
+        cause = "index pages may hide names that begin with a dot, and those are not carried over"
+        findings.notice(tree.location, cause)
+        if has_hidden_work_folder(tree):
+            findings.conflict(tree.location, _UNFINISHED)
 
 
 def _refuse_broken_groups(folder: Tree, findings: MergeFindings) -> None:

@@ -2,8 +2,9 @@
 
 import itertools
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from runglass.backend.core import limits
 from runglass.backend.core.errors import DamagedError, OutputError, writing
 from runglass.backend.data.node import join
-from runglass.backend.files import Folder, Tree
+from runglass.backend.files import Folder, Location, Tree
 from runglass.backend.formats.zarr.array import ZarrArray, open_array
 from runglass.backend.formats.zarr.encode import identical, shard_blocks
 from runglass.backend.formats.zarr.metadata import read_node
@@ -22,6 +23,7 @@ from runglass.backend.merge.disk import make_folder, start_sync, sync_file, writ
 from runglass.backend.merge.listing import (
     SourceListing,
     changed_meanwhile,
+    in_waves,
     list_folder,
     list_travelling,
     source_tree,
@@ -35,7 +37,7 @@ from runglass.backend.stores.merge_record import OutputExtent, extent_of
 class MergeFolders:
     """Where one output comes from, where it is put together, and where it will go."""
 
-    source: Path
+    source: Location
     staged: Path
     final: Path
     #: Publishing waits for the disk, but cannot flush the caches of other machines.
@@ -53,7 +55,7 @@ class WriteShards:
             cause = "is not there for the workers, which need the same file system and paths"
             raise OutputError(self.site.staged, cause)
         with source_tree(self.site.source) as tree:
-            names = [name for shard in self.shards if (name := self._write(tree, shard))]
+            names = list(filter(None, in_waves(tree, partial(self._write, tree), self.shards)))
         with writing(self.site.final):
             for name in names if self.site.remote else ():
                 sync_file(self.site.staged / name)
@@ -102,7 +104,7 @@ class FinishGroup:
 
     def __call__(self) -> OutputExtent:
         with source_tree(self.site.source) as tree:
-            attributes = merged_attributes(self._unchanged_sources(tree))
+            attributes = merged_attributes(in_waves(tree, partial(self._read, tree), self.sources))
         consolidated = {"kind": "inline", "must_understand": False, "metadata": self.arrays}
         group = {
             "attributes": attributes,
@@ -121,13 +123,13 @@ class FinishGroup:
                 (sync_file if self.site.remote else start_sync)(staged.path / name)
             return _seal(self.site, self.shard_files.union(texts))
 
-    def _unchanged_sources(self, tree: Tree) -> Iterator[tuple[str, dict[str, Any]]]:
-        for path, stamp in self.sources.items():
-            group = tree.child(path)
-            node = read_node(group)
-            if node is None or list_folder(group).stamp != stamp:
-                raise changed_meanwhile(group.label())
-            yield path.rpartition("/")[2], node.attributes
+    def _read(self, tree: Tree, path: str) -> tuple[str, dict[str, Any]]:
+        """The name and the attributes of a source group, which has to be unchanged."""
+        group = tree.child(path)
+        node = read_node(group)
+        if node is None or list_folder(group).stamp != self.sources[path]:
+            raise changed_meanwhile(group.label())
+        return path.rpartition("/")[2], node.attributes
 
 
 @dataclass(frozen=True)
@@ -141,8 +143,8 @@ class CopyFiles:
             if tree.is_dir(self.name):
                 for folder in ("", *self.listing.empty_folders):
                     make_folder(self.site.staged, folder)
-            for name in self.listing.files:
-                self._copy(tree, name)
+            list(in_waves(tree, partial(self._copy, tree), self.listing.files))
+            tree.forget()
             if list_travelling(tree, self.name).stamp != self.listing.stamp:
                 raise changed_meanwhile(tree.label(self.name))
             return _seal(self.site, frozenset(self.listing.files))

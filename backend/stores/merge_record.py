@@ -51,7 +51,7 @@ class _Header(msgspec.Struct, frozen=True):
 class MergeRecord:
     """What the merges into a store have written so far."""
 
-    #: The real path of the store that was merged.
+    #: The real path or the URL of the store that was merged.
     source: str
     finished: dict[str, FinishedOutput] = field(default_factory=dict)
     #: The datasets of which the store holds only a part, and that its last merge did not take up.

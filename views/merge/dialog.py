@@ -1,7 +1,6 @@
 """Tools > Merge a store…"""
 
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
@@ -10,7 +9,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
 from runglass.backend.core.errors import RunglassError
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.source import Source, require_harmless
-from runglass.backend.files import Location
+from runglass.backend.files import Location, LocationLike
 from runglass.backend.merge.plan import Plan
 from runglass.backend.merge.request import MergeRequest
 from runglass.models.jobs import JobOutcome
@@ -21,11 +20,14 @@ from runglass.views.common.layouts import resize_within_screen
 from runglass.views.merge.form import MergeForm
 from runglass.views.merge.plan_view import PlanView
 
-_PROMPT = "Choose a store and a destination. The plan shows here before anything is written."
+_PROMPT = (
+    "Choose a store, and a destination on this machine. "
+    "The plan shows here before anything is written."
+)
 
 
-def merge_store(host: Host, parent: QWidget, source_path: Path | None = None) -> None:
-    MergeDialog(host, parent.window(), source_path).show()
+def merge_store(host: Host, parent: QWidget, source: LocationLike | None = None) -> None:
+    MergeDialog(host, parent.window(), Location.of(source) if source else None).show()
 
 
 class MergeDialog(QDialog):
@@ -34,7 +36,7 @@ class MergeDialog(QDialog):
     #: Resuming takes the same options again.
     _last: MergeRequest | None = None
 
-    def __init__(self, host: Host, window: QWidget, source: Path | None) -> None:
+    def __init__(self, host: Host, window: QWidget, source: Location | None) -> None:
         super().__init__(window)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Merge a store")

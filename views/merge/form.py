@@ -7,11 +7,11 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDoubleSpinBox, QFormLayout, QLineEdit, QWidget
 
 from runglass.backend.core.budget import budget
+from runglass.backend.files import Location, LocationLike
 from runglass.backend.merge.request import (
     CHUNKS_PER_SHARD,
     GROUP_BYTES,
     MergeRequest,
-    absolute,
     parse_datasets,
 )
 from runglass.models.items import tooltip
@@ -31,7 +31,7 @@ class MergeForm(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._source = _line("Store", "A folder of groups, or a zip of one")
+        self._source = _line("Store", "A folder of groups or a zip of one, as a path or a URL")
         self._destination = _line("Destination", "A new or empty folder, or a merge to resume")
         self._datasets = _line("Datasets", "all, or a list such as ani2x, spice")
         self._scheduler = _line("Dask scheduler", "none, or tcp://host:8786")
@@ -53,8 +53,8 @@ class MergeForm(QWidget):
         self._size.valueChanged.connect(self._announce)
         self.setFocusProxy(self._source)
 
-    def set_source(self, path: Path) -> None:
-        self._source.setText(str(path))
+    def set_source(self, source: LocationLike) -> None:
+        self._source.setText(str(source))
         self._source_chosen()
 
     def fill(self, request: MergeRequest) -> None:
@@ -65,12 +65,14 @@ class MergeForm(QWidget):
         self.set_source(request.source)
 
     def request(self, *, overwrite: bool) -> MergeRequest | None:
-        """None until there is a store and a destination."""
+        """None until there is a store and a destination on this machine."""
         if not (self._source.text().strip() and self._destination.text().strip()):
             return None
+        if (destination := _typed(self._destination)).is_remote:
+            return None
         return MergeRequest(
-            _path(self._source),
-            _path(self._destination),
+            _typed(self._source),
+            destination.local_path,
             group_bytes=round(self._size.value() * _UNITS[self._unit.currentText()]),
             chunks_per_shard=self._chunks.value(),
             datasets=parse_datasets(self._datasets.text()),
@@ -118,8 +120,11 @@ class MergeForm(QWidget):
             self._announce()
 
     def _source_chosen(self) -> None:
+        if (source := _typed(self._source)).is_remote:
+            self._source.setText(str(source))  # without its password and its query
         if self._source.text().strip() and self._destination.text() in ("", self._suggestion):
-            self._suggestion = f"{str(_path(self._source)).removesuffix('.zip')}_merged"
+            beside = Path.home() / (source.name or "store") if source.is_remote else source
+            self._suggestion = f"{str(beside).removesuffix('.zip')}_merged"
             self._destination.setText(self._suggestion)
         self._announce()
 
@@ -134,5 +139,5 @@ def _line(name: str, hint: str) -> QLineEdit:
     return field
 
 
-def _path(field: QLineEdit) -> Path:
-    return absolute(os.path.expanduser(field.text().strip()))  # noqa: PTH111 (never raises)
+def _typed(field: QLineEdit) -> Location:
+    return Location.of(os.path.expanduser(field.text().strip()))  # noqa: PTH111 (never raises)

@@ -1,7 +1,6 @@
 """A plan on screen: before and after, the space, and every conflict and notice."""
 
-import os
-from pathlib import Path
+from pathlib import PurePath
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextBlockFormat, QTextCharFormat, QTextListFormat
@@ -110,7 +109,7 @@ def _about(size: int | None) -> str:
 
 def _short(problem: Problem, plan: Plan) -> str:
     """The fields above already show where the store and the destination are."""
-    for root in (plan.request.source, plan.request.destination):
-        if Path(problem.where).is_relative_to(root) and root.name:
-            return f"{os.path.relpath(problem.where, root.parent)}: {problem.cause}"
+    for root in (PurePath(str(plan.request.source)), plan.request.destination):
+        if (where := PurePath(problem.where)).is_relative_to(root) and root.name:
+            return f"{where.relative_to(root.parent)}: {problem.cause}"
     return str(problem)

@@ -42,11 +42,10 @@ class StorePage(BrowserPage):
         self.show_view(CALCULATIONS).search.setText(name and f"{name}/")
 
     def _merger(self) -> Callable[[], None] | None:
-        """A merge reads a folder of groups on this machine, not a single group or array."""
-        source = self.source
-        return self._merge if source.root.kind == FOLDER and not source.location.is_remote else None
+        """A merge reads a folder of groups, not a single group or array."""
+        return self._merge if self.source.root.kind == FOLDER else None
 
     def _merge(self) -> None:
         from runglass.views.merge.dialog import merge_store
 
-        merge_store(self.host, self, self.source.path)
+        merge_store(self.host, self, self.source.location)

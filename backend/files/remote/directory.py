@@ -120,19 +120,31 @@ class Directory:
         self, root: str, most: int = limits.REMOTE_FILES
     ) -> list[tuple[str, FileVersion | None]]:
         """The name of each file below `root`, in the order of a walk, and its version if told."""
+        found = {
+            at + name: version
+            for at, listing in self.folders(root, most)
+            for name, version in listing.files.items()
+        }
+        return sorted(found.items(), key=lambda file: file[0].split("/"))
+
+    def folders(
+        self, root: str, most: int = limits.REMOTE_FILES
+    ) -> Iterator[tuple[str, FolderListing]]:
+        """The listing of `root` and of each folder below it, after the prefix of its names."""
         self.survey(root, most=most)
-        found: list[tuple[str, FileVersion | None]] = []
-        level = [""]
+        level, count = [""], 0
         for _ in range(limits.FOLDER_DEPTH):
             listings = list(zip(level, self._listings(root, level), strict=True))
-            found += ((at + name, v) for at, each in listings for name, v in each.files.items())
-            found += self._unlisted_chunks(root, listings)
+            for at, listing in listings:
+                files = listing.files | self._unlisted_chunks(below(root, at), listing)
+                count += len(files)
+                yield at, listing._replace(files=files)
             level = [f"{at}{name}/" for at, each in listings for name in each.folders]
-            if len(found) + len(level) > most:
+            if count + len(level) > most:
                 cause = f"has over {most:,} files, which is too many to list at a server"
                 raise LimitError(self._line.location(root), cause)
             if not level:
-                return sorted(dict(found).items(), key=lambda file: file[0].split("/"))
+                return
         cause = f"folders are nested over {limits.FOLDER_DEPTH} deep"
         raise LimitError(self._line.location(root), cause)
 
@@ -143,14 +155,12 @@ class Directory:
         fetched = self._line.batch().map(lambda path: self.listing(path, path), lacking)
         return (listing or next(fetched) for listing in known)
 
-    def _unlisted_chunks(
-        self, root: str, listings: list[tuple[str, FolderListing]]
-    ) -> Iterator[tuple[str, FileVersion]]:
-        for at, listing in listings:
-            if listing.reach is Reach.SOME:
-                for document in listing.files.keys() & {"zarr.json", ".zarray"}:
-                    chunks = self.guesser.chunk_files(below(root, at), document)
-                    yield from ((at + name, version) for name, version in chunks.items())
+    def _unlisted_chunks(self, path: str, listing: FolderListing) -> dict[str, FileVersion]:
+        chunks: dict[str, FileVersion] = {}
+        if listing.reach is Reach.SOME:
+            for document in listing.files.keys() & {"zarr.json", ".zarray"}:
+                chunks |= self.guesser.chunk_files(path, document)
+        return chunks
 
     def _is_worth_surveying(self, path: str) -> bool:
         """Not for the one file that is being followed, since its folder may be vast."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from runglass.backend.core import limits
-from runglass.backend.core.errors import DamagedError, LimitError
+from runglass.backend.core.errors import DamagedError, LimitError, UnsupportedError
 from runglass.backend.core.jsontext import parse_json
 from runglass.backend.files.remote.catalog import listings_of
 from runglass.backend.files.remote.line import Line
@@ -81,6 +81,8 @@ class Guesser:
         self._described: dict[str, FolderListing] = {}
         #: The folders of which only the usual names are known.
         self._unlisted: set[str] = set()
+        #: Whether a folder that the server will not list is an error.
+        self.refuses = False
 
     def gap_at(self, path: str) -> str:
         if path not in self._unlisted:
@@ -103,6 +105,9 @@ class Guesser:
 
     def completed(self, path: str, told: FolderListing | None) -> FolderListing:
         """The server's listing with what index pages hide, or else all that can be guessed."""
+        if told is None and self.refuses:
+            cause = "cannot be listed by its server, so files could be missed; a zip needs no list"
+            raise UnsupportedError(self._line.location(path), cause)
         if told is None:
             return self._described.get(path) or self._guess(path)
         may_hide = told.reach is Reach.VISIBLE and "zarr.json" not in told.files

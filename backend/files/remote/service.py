@@ -78,6 +78,8 @@ class FolderListing(NamedTuple):
     folders: set[str]
     reach: Reach = Reach.ALL
     exists: bool = True
+    #: What is neither a file nor a folder to enter: pipes, link loops and the like.
+    others: frozenset[str] = frozenset()
 
     def rules_out(self, name: str) -> bool:
         if name in self.files or name in self.folders:

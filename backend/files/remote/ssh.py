@@ -97,7 +97,7 @@ class SshService(Service):
                 listing.files[name] = version
             elif stat.S_ISDIR(status.mode) and not (name in links and self._is_loop(path, name)):
                 listing.folders.add(name)
-        return listing
+        return listing._replace(others=frozenset(found).difference(listing.files, listing.folders))
 
     def close(self) -> None:
         self._is_closed = True

@@ -96,6 +96,19 @@ class RemoteTree(Tree):
     def listing_gap(self) -> str:
         return self._directory.guesser.gap_at(self._path)
 
+    def refuse_guesses(self) -> None:
+        """From now on, listing a folder that the server will not list raises `UnsupportedError`."""
+        self._directory.guesser.refuses = True
+
+    def hides_dotted_names(self) -> bool:
+        return self._directory.listing(self._path, self._path).reach is Reach.VISIBLE
+
+    def passed_over(self) -> tuple[list[str], list[str]]:
+        """What `names` leaves out: the empty folders, and pipes, link loops and the like."""
+        folders = sorted(self._directory.folders(self._path))
+        empty = [at[:-1] for at, each in folders if at and not (each.files or each.folders)]
+        return empty, [at + name for at, each in folders for name in sorted(each.others)]
+
     def child(self, name: str) -> "RemoteTree":
         return RemoteTree(self._visit, self._path_of(name))
 
@@ -150,7 +163,7 @@ class RemoteTree(Tree):
             and self._directory.is_folder(self._path, path, age)
         ):
             return ""
-        files, folders, _, exists = self._directory.listing(self._path, path, age)
+        files, folders, _, exists, _ = self._directory.listing(self._path, path, age)
         return f"0:{_hashed('/'.join(sorted([*files, *folders])))}:0" if exists else ""
 
     def stamps(self, names: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QPushButton
 
 from runglass.backend.core.progress import Progress
+from runglass.backend.files import urls
 from runglass.backend.merge import launch
 from runglass.models.jobs import JobState
 from runglass.views.merge.dialog import MergeDialog, merge_store
@@ -21,6 +22,7 @@ from tests.backend.merge.making import (
 )
 from tests.support.cli import runglass
 from tests.support.data import unpack
+from tests.support.servers import serving
 from tests.support.window import (
     answer_file_dialogs,
     cells,
@@ -45,7 +47,7 @@ def no_earlier_merge(monkeypatch):
 def inline_workers(request, monkeypatch):
     """Starting processes would take most of the time, so only `real_workers` does."""
     if "real_workers" not in request.fixturenames:
-        monkeypatch.setattr(launch, "LocalPool", lambda workers, preload: Inline())
+        monkeypatch.setattr(launch, "LocalPool", lambda *options: Inline())
 
 
 @pytest.fixture
@@ -200,3 +202,20 @@ def test_the_plan_warns_of_absent_chunks_and_still_merges(window, source):
     first = dialog.plan_view.findings.toPlainText().splitlines()[0]
     assert "energy has absent chunks" in first and "shard_0002.zarr (1 of 1)" in first
     assert named(dialog, "Merge").isEnabled()
+
+
+def test_a_link_is_planned_without_showing_its_secrets(window, source, monkeypatch):
+    monkeypatch.setattr(urls, "_secrets", {})
+    monkeypatch.setenv("HOME", str(source.parent))
+    shutil.make_archive(source / "sharded", "zip", source / "p2")
+    with serving("http", source, monkeypatch) as server:
+        dialog = opened(window)
+        type_into(named(dialog, "Store"), server.url("sharded.zip") + "?sig=secret")
+        press(named(dialog, "Store"), ENTER)
+        settle()
+        assert named(dialog, "Store").text() == server.url("sharded.zip")
+        assert named(dialog, "Destination").text() == f"{source}_merged"
+        assert named(dialog, "Merge").isEnabled()
+        type_into(named(dialog, "Destination"), server.url("merged"))
+        assert not named(dialog, "Merge").isEnabled()
+        dialog.reject()
