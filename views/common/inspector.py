@@ -1,5 +1,6 @@
 """The panel of details about a source and its selection."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from PySide6.QtCore import QPointF, QSize, Qt
@@ -15,6 +16,9 @@ _GAP = 10
 _NAME_SHARE = 0.46
 _MOST_CHARACTERS = 600
 _WIDTHS_KEPT = 8
+#: Where the parts of a key meet, as in `train_loss`, `mlp.weight` and `learningRate`.
+_JOINTS = re.compile(r"(?<=[^\W_]_)(?=[^\W_])|(?<=\w\.)(?=[^\W\d])|(?<=[a-z]{2})(?=[A-Z][a-z])")
+_ZERO_WIDTH_SPACE = "\u200b"
 
 #: A name and a value. With no name, the value takes the whole width.
 Fact = tuple[str, object]
@@ -82,7 +86,8 @@ class Facts(QWidget):
             yield [(name, 0, names, "muted"), (value, left, width - left, "text")]
 
     def _set(self, text: str, left: float, top: float, width: float) -> QTextLayout:
-        layout, option = QTextLayout(one_line(text, _MOST_CHARACTERS), self.font()), QTextOption()
+        text = self._breakable(one_line(text, _MOST_CHARACTERS), width)
+        layout, option = QTextLayout(text, self.font()), QTextOption()
         option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
         layout.setTextOption(option)
         layout.setCacheEnabled(True)
@@ -93,6 +98,14 @@ class Facts(QWidget):
             top += line.height()
         layout.endLayout()
         return layout
+
+    def _breakable(self, text: str, width: float) -> str:
+        """Lets a word that is too wide for a line break at its joints, and not just anywhere."""
+        advance = self.fontMetrics().horizontalAdvance
+        return " ".join(
+            _JOINTS.sub(_ZERO_WIDTH_SPACE, word) if advance(word) + 1 > width else word
+            for word in text.split(" ")
+        )
 
     def _copy(self) -> None:
         QGuiApplication.clipboard().setText(self.text())
