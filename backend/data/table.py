@@ -193,6 +193,10 @@ class TableData:
         One thread at a time calls this. With `growing`, a half-written last record is no fault.
         """
 
+    def is_being_written(self) -> bool:
+        """Whether a writer seems to be at work. If so, even the first update is `growing`."""
+        return False
+
     def stamp(self) -> str:
         """Text that is quick to get, and changes whenever an `update` would find something new."""
         return ""

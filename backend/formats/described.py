@@ -20,7 +20,7 @@ class FileTable(TableData):
         return self._tree.stamp(self._name)
 
     def _required_stamp(self) -> str:
-        if stamp := self.stamp():
+        if stamp := self._tree.stamp(self._name):
             return stamp
         raise DamagedError(self._tree.label(self._name), "is not there any more")
 

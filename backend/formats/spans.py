@@ -4,6 +4,8 @@ A format gives a `RecordCutter`. Unpacking, following and listing faults are the
 """
 
 import contextlib
+import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -22,6 +24,7 @@ from runglass.backend.files import Tree
 from runglass.backend.formats.described import FileTable
 from runglass.backend.formats.jsonl.content import JsonlContent, PlainContent, UnpackedContent
 from runglass.backend.formats.jsonl.unpack import packing_of
+from runglass.backend.formats.resting import has_rested
 
 #: Small enough that no call on a block holds the GIL for more than a few milliseconds.
 SPAN_BLOCK_BYTES = limits.MIB // 8
@@ -154,9 +157,13 @@ class SpanTable(FileTable):
         self._content: JsonlContent | None = None
         self._index: _SpanIndex | None = None
         self._generation = 0
+        self._changed_at = -math.inf
 
     def update(self, progress: Progress, until: int | None, *, growing: bool) -> None:
         stamp = self._required_stamp()
+        if self._content and stamp != self._content.stamp:
+            self._changed_at = time.monotonic()
+        growing = growing and not self._has_rested()
         if self._content is None or stamp != self._content.stamp:
             self._attach(stamp)
         elif self.records.complete and (growing or not self.records.waiting):
@@ -175,9 +182,20 @@ class SpanTable(FileTable):
                 content.require_unchanged()
                 index.digest = digest
 
+    def is_being_written(self) -> bool:
+        return self._tree.written_at(self._name) is not None and not self._has_rested()
+
+    def stamp(self) -> str:
+        """It also changes when a last record has waited long enough for its line's end."""
+        is_due = self.records.waiting and self._has_rested()
+        return super().stamp() + (" at rest" if is_due else "")
+
     def close(self) -> None:
         self._content = self._index = None
         self.records = TableRecords(generation=self._generation)
+
+    def _has_rested(self) -> bool:
+        return has_rested(self._tree, self._name, changed_at=self._changed_at)
 
     def _attach(self, stamp: str) -> None:
         """Take the file as it is now, and keep the index if that still holds."""

@@ -13,6 +13,7 @@ from runglass.backend.data.table_source import TableSource
 from runglass.backend.files import Place, Tree
 from runglass.backend.files.place import place_in
 from runglass.backend.formats.registry import open_place
+from runglass.backend.formats.resting import has_rested
 from runglass.backend.sweeps.discovery import LogPlace, is_named_like_a_log
 from runglass.backend.telemetry.columns import sample_of
 from runglass.backend.telemetry.curves import CurveReader, LogCurves
@@ -46,6 +47,8 @@ class LogShelf:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
+        #: When each log was read whose last record waits for its line's end.
+        self._unfinished: dict[str, float] = {}
         self._seen: set[str] = set()
         self._open: dict[str, _OpenLog] = {}
         self._is_closed = False
@@ -61,7 +64,12 @@ class LogShelf:
         with contextlib.ExitStack() as closing:
             closing.push(opened.closing)
             source = opened.source
-            curves = opened.reader.catch_up(source.update(progress, growing=growing), progress)
+            may_rest = growing and source.table.is_being_written()
+            records = source.update(progress, growing=growing)
+            curves = opened.reader.catch_up(records, progress)
+            self._unfinished.pop(log.path, None)
+            if may_rest and records.waiting:
+                self._unfinished[log.path] = time.monotonic()
             for problem in source.problems:
                 problems.add(*problem)
             has_room = len(self._open) < _MOST_OPEN and not self._is_closed
@@ -71,6 +79,11 @@ class LogShelf:
                 closing.pop_all()
             self._seen.add(log.path)
             return LogContent(curves, source.table.attributes, source.label)
+
+    def has_come_to_rest(self, log: LogPlace) -> bool:
+        """Whether a last record that was left waiting would count if the log were read again."""
+        read_at = self._unfinished.get(log.path)
+        return read_at is not None and has_rested(self.tree, log.path, changed_at=read_at)
 
     def close_idle(self, seconds: float = QUIET_SECONDS) -> None:
         """Close the logs that were not read for so long."""

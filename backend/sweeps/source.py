@@ -116,7 +116,8 @@ class Sweep(FolderSource):
     def _stamp_of(self, place: RunPlace) -> object:
         give_way()
         files = [*(file for log in place.logs for file in log.files), *place.parameter_files]
-        return place, [self.tree.stamp(file) for file in files]
+        rested = list(filter(self._shelf.has_come_to_rest, place.logs))
+        return place, [self.tree.stamp(file) for file in files], rested
 
     def _list_problems(self, walking: Problems) -> None:
         now = [*walking, *(found for each in self._folders.values() for found in each.problems)]

@@ -45,11 +45,8 @@ class TableFeed(QObject):
         self.refresh()
 
     def refresh(self) -> None:
-        # A torn last line that is there from the start may well be all that a crash left.
-        growing = self.following and self._follower is not None
-        self.scan.run(
-            functools.partial(_catch_up, self.source, self._reader, self._matches, growing)
-        )
+        work = functools.partial(_catch_up, self.source, self._reader, self._matches)
+        self.scan.run(functools.partial(work, self.following, self._follower is None))
 
     def draw_only(self, matches: NDArray[np.int64] | None) -> None:
         """Leave all but the records with these numbers out of the telemetry. None is for all."""
@@ -100,9 +97,12 @@ def _catch_up(
     source: TableSource,
     reader: TelemetryReader,
     matches: NDArray[np.int64] | None,
-    growing: bool,
+    following: bool,
+    is_first_look: bool,
     progress: Progress,
 ) -> None:
+    # A torn last line that is there from the start may well be all that a crash left.
+    growing = following and (not is_first_look or source.table.is_being_written())
     if not source.records.count:
         head = source.update(progress, until=_HEAD_RECORDS, growing=growing)
         reader.catch_up(head, progress, matches)

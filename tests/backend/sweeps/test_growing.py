@@ -3,6 +3,7 @@
 import pytest
 
 from runglass.backend.core.progress import Progress
+from runglass.backend.formats import resting
 from runglass.backend.formats.registry import SWEEP, open_source
 from runglass.backend.telemetry.columns import LogColumns
 from tests.support.events import EVENTS, VERSION, scalars
@@ -32,3 +33,20 @@ def test_only_what_is_new_is_read_until_a_log_is_written_anew(tmp_path, monkeypa
         assert (read, len(sweep.problems)) == ([1], 0)
         anew = head + b"".join(record(n, -n) for n in range(400))
         assert losses_after(anew, "wb") == [-n for n in range(400)]
+
+
+@pytest.mark.parametrize(("size", "last"), [(4000, 0.25), (4096, 0.5)])
+def test_a_row_without_its_end_counts_at_rest_unless_a_buffer_cut_it(
+    tmp_path, monkeypatch, size, last
+):
+    def last_loss():
+        (run,) = sweep.refresh(Progress(), growing=True)
+        return run.summary("loss").last
+
+    rows = b"1,0.5\n2,0.5\n3,0.25"
+    (tmp_path / "metrics.csv").write_bytes(b"step,loss".ljust(size - len(rows), b"\n") + rows)
+    monkeypatch.setattr(resting, "REST_SECONDS", 1000)
+    with open_source(tmp_path, kind=SWEEP) as sweep:
+        assert last_loss() == 0.5
+        monkeypatch.setattr(resting, "REST_SECONDS", 0)
+        assert last_loss() == last

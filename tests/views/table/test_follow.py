@@ -1,6 +1,7 @@
 import pytest
 from PySide6.QtCore import QFileSystemWatcher
 
+from runglass.backend.formats import resting
 from runglass.models import follower
 from tests.backend.jsonl.logs import START, append, telemetry, text_of, write
 from tests.support.window import (
@@ -80,6 +81,19 @@ def test_a_half_written_line_waits_for_its_end(window, log):
     append(log, line[30:])
     wait_for(page, 101)
     assert status(page) == "101 records"
+
+
+def test_a_last_row_without_its_line_end_shows_once_the_file_rests(window, tmp_path, monkeypatch):
+    monkeypatch.setattr(resting, "REST_SECONDS", 1000)
+    log = write(tmp_path / "log.csv", b"step,loss\n1,0.5\n2,0.2")
+    page = drop(window, log)
+    assert "still being written" in status(page)
+    append(log, b"5\n3,0.125")
+    wait_for(page, 2)
+    monkeypatch.setattr(resting, "REST_SECONDS", 0)
+    wait_for(page, 3)
+    assert [row[1] for row in cells(named(page, "Records"))] == ["0.5", "0.25", "0.125"]
+    assert (status(page), page.view.notice.isVisible()) == ("3 records", False)
 
 
 @pytest.mark.parametrize("by_rename", [False, True])
