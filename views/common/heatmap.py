@@ -41,6 +41,8 @@ Cell = tuple[int, int]
 _READOUT_MS = 4000
 #: A plot is low if it is less than so many times as high as its bottom ruler.
 _LOWEST = 2.5
+#: A square picture is also low if that ruler would leave its cells fewer pixels than this.
+_LEAST_SQUARE = 140
 
 
 class Heatmap(Plot):
@@ -164,7 +166,9 @@ class Heatmap(Plot):
         top = self.caption.height(self.font(), self.width()) + 12
         worded, numbered = self._bottom_rulers
         has_choice = numbered is not worded and not self.pose
-        is_low = has_choice and self.height() - top < _LOWEST * worded.strip.thickness
+        words = worded.strip.thickness
+        least = max(_LOWEST * words, words + _LEAST_SQUARE if self.picture.square else 0)
+        is_low = has_choice and self.height() - top < least
         self._rulers = self._rulers[0], numbered if is_low else worded
         left, bottom = (ruler.strip.thickness + 6 for ruler in self._rulers)
         right = 14 if self.picture.channels else color_bar_width(self._metrics) + 6
@@ -261,7 +265,9 @@ class Heatmap(Plot):
             ),
         )
         numbered = Ruler(Axis(picture.columns.name), columns, self._metrics, vertical=False)
-        self._bottom_rulers = self._rulers[1], numbered if picture.numbers[1] else self._rulers[1]
+        # A square picture would lose as much of its width to the words as of its height.
+        may_lose_words = picture.numbers[1] or (picture.square and picture.columns.labels)
+        self._bottom_rulers = self._rulers[1], numbered if may_lose_words else self._rulers[1]
         was_hovering = self.readout.isVisible() and self.underMouse()
         self.show_message("")
         self._paint_images()

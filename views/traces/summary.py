@@ -52,7 +52,7 @@ class SummaryView(TraceView):
         )
         status = row(self.status, self._resume, grow=self.status)
         status.setContentsMargins(10, 0, 10, 6)
-        body = split((self.table, 2), (self.trace, 1), vertical=True)
+        body = split((self.table, 5), (self.trace, 4), vertical=True)
         column(bar, status, body, grow=body, into=self)
         self.table.chosen.connect(self._choose)
         self.table.opened.connect(self.opened)

@@ -129,6 +129,13 @@ def test_the_most_changed_head_opens_and_others_can_be_chosen(window):
     assert (page.current_view, first.picture.title) == ("Attention", "A · head 5.6")
 
 
+def test_in_a_small_window_the_cells_get_most_of_the_room(window):
+    window.resize(800, 600)
+    for heatmap in show_view(compare(window, *SAMPLES), "Attention").heatmaps:
+        diagonal = heatmap.position_of(26, 26) - heatmap.position_of(0, 0)
+        assert diagonal.x() > 200 and diagonal.y() > 100
+
+
 def test_zoom_is_linked_and_comes_back_with_the_selection(window):
     page = compare(window, *SAMPLES)
     view = show_view(page, "Attention")
