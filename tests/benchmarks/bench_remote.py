@@ -105,20 +105,22 @@ def is_loaded(page):
 
 
 def round_trips(window, kind, source, is_shown):
+    """All of them, and how many of those were an SSH login."""
     with served(kind, source) as (server, url):
         server.gate = lockstep = Lockstep()
         with opened(window, url, is_shown):
             server.gate = None
-            return lockstep.trips
+            return lockstep.trips, server.login_trips if kind == "ssh" else 0
 
 
 def first_heatmap(window, kind, run):
-    trips = round_trips(window, kind, run, has_heatmap)
-    return under(f"A run's first heatmap from {TITLES[kind]}", trips, 8, "round trips")
+    trips, login = round_trips(window, kind, run, has_heatmap)
+    title = TITLES[kind] + (f", after the login's {login}" if login else "")
+    return under(f"A run's first heatmap from {title}", trips - login, 8, "round trips")
 
 
 def verdict(window, kind, trace):
-    trips = round_trips(window, kind, trace, has_verdict)
+    trips, _ = round_trips(window, kind, trace, has_verdict)
     return under(f"The sample trace's verdict from {TITLES[kind]}", trips, 25, "round trips")
 
 

@@ -25,6 +25,8 @@ class SshServer:
         self.latency = 0.0
         #: A `Lockstep` that holds what the client sends.
         self.gate = None
+        #: The gate's trips before the one that began SFTP. They are the ssh protocol's own.
+        self.login_trips = None
         #: Each look at a path, and each read.
         self.requests = []
         self.hanging = threading.Event()
@@ -76,7 +78,7 @@ class SshServer:
             gss_host=None,
             server_host_keys=[host_key],
             authorized_client_keys=asyncssh.import_authorized_keys(_public(user_key)),
-            sftp_factory=lambda channel: _LoggedFiles(channel, self.requests),
+            sftp_factory=self._begin_sftp,
         )
         self._relay = await asyncio.start_server(self._connect, "127.0.0.1", 0)
         port = self._relay.sockets[0].getsockname()[1]
@@ -88,6 +90,11 @@ class SshServer:
             f'IdentitiesOnly yes\nIdentityAgent none\nGlobalKnownHostsFile "{os.devnull}"\n'
             f'UserKnownHostsFile "{self.home / "known_hosts"}"\nKexAlgorithms curve25519-sha256\n'
         )
+
+    def _begin_sftp(self, channel):
+        if self.gate:
+            self.login_trips = self.gate.trips - 1
+        return _LoggedFiles(channel, self.requests)
 
     async def _connect(self, reader, writer):
         inner_reader, inner_writer = await asyncio.open_connection(

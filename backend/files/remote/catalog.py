@@ -11,6 +11,7 @@ from runglass.backend.files.remote.service import (
     FileVersion,
     FolderListing,
     Reach,
+    below,
     no_folder,
     split_path,
 )
@@ -59,6 +60,12 @@ class Catalog:
         folder, name = split_path(path)
         listing = self.listing(folder, age)
         return listing is not None and listing.reach is Reach.VISIBLE and name in listing.files
+
+    def holds_a_file(self, folder: str, age: float) -> bool:
+        """Whether a file directly in the folder has been asked about, and was there."""
+        names = list(self._heard_singly.get(folder, ()))
+        versions = (self.file(below(folder, name), age) for name in names)
+        return any(isinstance(each, FileVersion) and not each.broken_link for each in versions)
 
     def is_folder(self, path: str, age: float) -> bool | None:
         """None if that is not known."""

@@ -11,7 +11,7 @@ from runglass.backend.core.budget import budget
 from runglass.backend.core.errors import DamagedError
 from runglass.backend.core.waiting import idle_progress
 from runglass.backend.files.remote.catalog import UNKNOWN, Unknown
-from runglass.backend.files.remote.directory import TRUSTED_AGE, Directory
+from runglass.backend.files.remote.directory import STAMP_AGE, TRUSTED_AGE, Directory
 from runglass.backend.files.remote.line import Line
 from runglass.backend.files.remote.lineage import Lineage
 from runglass.backend.files.remote.service import (
@@ -207,7 +207,9 @@ class ServerContents:
         self, path: str, start: int, stop: int | None, limit: int
     ) -> tuple[_Fetched | None, bool]:
         """One attempt. It also says whether the bytes are in the cache already."""
-        with self._line.service.get(path, start, stop) as download:
+        service, seen = self._line.service, self._directory.catalog.file(path, STAMP_AGE)
+        get = service.get_seen if isinstance(seen, FileVersion) and seen.size else service.get
+        with get(path, start, stop) as download:
             if download is None:
                 return None, False
             if stop is not None and _is_more_than(download, start, stop):

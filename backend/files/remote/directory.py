@@ -76,6 +76,8 @@ class Directory:
             listing = self.listing(root, above, age)
             if name in listing.folders or listing.rules_out(name):
                 return name in listing.folders
+        if self._service.shows_folders and self.catalog.holds_a_file(path, age):
+            return True
         told = self._line.call(path, lambda: self._service.is_folder(path))
         return self.listing(root, path, age).exists if told is None else told
 

@@ -1,12 +1,14 @@
 """What a URL points at."""
 
 import pkgutil
+from functools import partial
 from typing import NamedTuple
 
 from runglass.backend.core.errors import DamagedError, UnsupportedError
 from runglass.backend.files.location import Location
+from runglass.backend.files.remote.guessing import DEEP_NAMES
 from runglass.backend.files.remote.line import Line
-from runglass.backend.files.remote.service import Service, ServiceError, split_path
+from runglass.backend.files.remote.service import Service, ServiceError, below, split_path
 from runglass.backend.files.remote.tree import RemoteTree, Visit
 from runglass.backend.files.tree import FetchError
 
@@ -63,7 +65,7 @@ def _find(visit: Visit, location: Location, head_bytes: int) -> Found:
     files = [each.as_posix() for each in (*zips, location.path)]
     folder, refusal = RemoteTree(visit, path), None
     if location.suffix in ("", ".zarr") and not zips:
-        folder.prefetch_listing()
+        _look_ahead(visit, path)
     for file in (each for each in files if len(each) > len(service.top)):
         above, name = split_path(file)
         try:
@@ -85,3 +87,10 @@ def _find(visit: Visit, location: Location, head_bytes: int) -> Found:
     if not folder.can_list:
         cause = "no such file, nor a folder that the server lists or that has the usual names"
     raise refusal or DamagedError(location, cause)
+
+
+def _look_ahead(visit: Visit, path: str) -> None:
+    """Begin to ask what formats will want to know, if the path turns out to be a folder."""
+    RemoteTree(visit, path).prefetch_listing()
+    for name in DEEP_NAMES if visit.line.service.has_cheap_stats else ():
+        visit.line.ahead(partial(visit.directory.stat, below(path, name)))

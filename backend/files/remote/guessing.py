@@ -21,6 +21,8 @@ from runglass.backend.files.remote.service import (
 from runglass.backend.files.tree import FetchError, leads_outside
 
 _HIDDEN_NAMES = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
+#: The known names that a folder's own listing does not reach.
+DEEP_NAMES = ("tensors/attention.zarr/.zarray", "tensors/attention.zarr/zarr.json")
 #: What the kinds of source that are folders call their files.
 _KNOWN_NAMES = (
     *_HIDDEN_NAMES,
@@ -30,8 +32,7 @@ _KNOWN_NAMES = (
     "tokens.json",
     "layer_metadata.json",
     "telemetry.jsonl",
-    "tensors/attention.zarr/.zarray",
-    "tensors/attention.zarr/zarr.json",
+    *DEEP_NAMES,
     "config.json",
     "model.safetensors",
     "model.safetensors.index.json",

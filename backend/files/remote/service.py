@@ -113,6 +113,8 @@ class Service(ABC):
     has_links = False
     #: Whether it can tell that a folder is there, without a guess at the folder's files.
     shows_folders = True
+    #: Whether many questions about files cost hardly more than one.
+    has_cheap_stats = False
 
     @abstractmethod
     def stat(self, path: str) -> FileVersion | None:
@@ -123,6 +125,12 @@ class Service(ABC):
         self, path: str, start: int, stop: int | None
     ) -> AbstractContextManager[Download | None]:
         """A range of a file, which may reach past its end."""
+
+    def get_seen(
+        self, path: str, start: int, stop: int | None
+    ) -> AbstractContextManager[Download | None]:
+        """As `get`, for what was seen to be a file a moment ago."""
+        return self.get(path, start, stop)
 
     @abstractmethod
     def listing(self, path: str) -> FolderListing | None:

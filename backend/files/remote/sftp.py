@@ -110,9 +110,7 @@ class SftpChannel:
         self._write(struct.pack(">IBI", 5, Ask.INIT, _VERSION))
 
     def send(self, request: Ask, subject: str | bytes, rest: bytes = b"") -> Future[SftpPacket]:
-        """Ask about a path or a handle, without waiting."""
-        if not self._greeting.done():
-            self._wait(self._greeting)
+        """Ask about a path or a handle, without waiting, even for the server's greeting."""
         if isinstance(subject, str):
             subject = subject.encode(errors="surrogateescape")
         number = next(self._numbers)

@@ -47,7 +47,7 @@ _PAGES_UNDER_WAY = 4
 class SshService(Service):
     """A host. The connection is made at the first call, and again after it is lost."""
 
-    has_coarse_tags = has_links = True
+    has_coarse_tags = has_links = has_cheap_stats = True
 
     def __init__(self, location: Location) -> None:
         self._command = _command_for(location.server.partition("://")[2])
@@ -78,6 +78,21 @@ class SshService(Service):
             if handle is None:
                 raise ServiceError("was removed while it was being read", transient=True)
             yield Download(version, start, end, _pieces(channel, handle, path, version, start, end))
+
+    @contextmanager
+    def get_seen(self, path: str, start: int, stop: int | None) -> Iterator[Download | None]:
+        channel = self._connected()
+        sent = channel.send(Ask.STAT, _native(path))
+        with _opened(channel, Ask.OPEN, path, _FOR_READING) as handle:
+            packet = channel.answer(sent)
+            version = _version_of(packet.status()) if packet else None
+            end = min(version.size, stop or version.size) if version else 0
+            if handle is not None and version and start < end:
+                pieces = _pieces(channel, handle, path, version, start, end)
+                yield Download(version, start, end, pieces)
+                return
+        with self.get(path, start, stop) as download:
+            yield download
 
     def listing(self, path: str) -> FolderListing:
         channel = self._connected()

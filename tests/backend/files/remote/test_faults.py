@@ -1,5 +1,6 @@
 """Only "not found" is an absent chunk, and a dead server holds up nothing."""
 
+import os
 import random
 import subprocess
 import sys
@@ -165,3 +166,12 @@ def test_a_dead_server_does_not_hold_up_the_end_of_the_process(kind, serve):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         assert server.hanging.wait(60)
         assert (child.communicate(timeout=30)[1], child.returncode) == (b"", 0)
+
+
+def test_ssh_reads_a_listed_name_as_it_is_now_and_opens_no_pipe(serve, folder, tree_at):
+    os.mkfifo(folder / "pipe")
+    tree = tree_at(serve("ssh", dict.fromkeys(("same", "rewritten", "gone"), b"old")).url())
+    (folder / "rewritten").write_bytes(b"longer")
+    (folder / "gone").unlink()
+    assert tree.read("same") == b"old" and tree.read("rewritten") == b"longer"
+    assert tree.read("gone") is None and tree.read("pipe") is None
