@@ -173,6 +173,20 @@ def stated_unit(array: ArrayData) -> str:
     return unit.strip() if isinstance(unit, str) else ""
 
 
+def readable_attributes(array: ArrayData) -> Mapping[str, Any]:
+    """An array's attributes as people read them: a `_FillValue` in base64 becomes its number."""
+    stated = array.attributes.get("_FillValue")
+    if array.dtype.kind != "f" or not isinstance(stated, str):
+        return array.attributes
+    if not (numbers := _numbers_in(stated)):
+        return array.attributes
+    with np.errstate(over="ignore"):
+        own = array.dtype.type(numbers[0])
+    # In the array's own type it has the digits that its writer gave: 1e+20 for a float32.
+    number = float(str(own)) if float(own) == numbers[0] else numbers[0]
+    return {**array.attributes, "_FillValue": number}
+
+
 def _number_coding(array: ArrayData) -> CfCoding:
     source, unsigned = array.dtype, str(array.attributes.get("_Unsigned")).lower()
     if source.kind in "iu" and unsigned in ("true", "false"):

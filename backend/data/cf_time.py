@@ -1,4 +1,4 @@
-"""Counts such as `days since 2020-01-01`, as numpy's dates and durations."""
+"""Counts such as `days since 2020-01-01`, as numpy's dates and durations, or as text."""
 
 import re
 from typing import Any, NamedTuple
@@ -34,7 +34,19 @@ _MIXED_CALENDARS = ("standard", "gregorian")
 _NO_LEAP_CALENDARS = ("noleap", "365_day")
 #: The mixed calendar is Julian before this day.
 _FIRST_GREGORIAN_DAY = (1582, 10, 15)
-_DAYS_BEFORE_MARCH = 59
+#: By so many days the Julian 1970-01-01 came after the Gregorian.
+_JULIAN_DELAY_IN_1970 = 13
+_COMMON_YEAR = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+_LEAP_YEAR = (31, 29, *_COMMON_YEAR[2:])
+#: The lengths of a calendar's months from January 1970 on, until they repeat.
+_MONTH_LENGTHS: dict[str, tuple[int, ...]] = {
+    "noleap": _COMMON_YEAR,
+    "365_day": _COMMON_YEAR,
+    "all_leap": _LEAP_YEAR,
+    "366_day": _LEAP_YEAR,
+    "360_day": (30,) * 12,
+    "julian": (*_COMMON_YEAR, *_COMMON_YEAR, *_LEAP_YEAR, *_COMMON_YEAR),
+}
 _NOT_A_TIME = np.iinfo(np.int64).min
 #: A little under the largest 64-bit integer, since the check is made with floats.
 _MOST_TICKS = 9.223e18
@@ -73,17 +85,30 @@ def date_coding(units: str, calendar: str, *, whole: bool) -> TimeCoding:
 
     Raises `ValueError`, with the reason, where numpy's dates cannot show the times.
     """
-    spelling, _, reference = units.partition(" since ")
-    step, calendar = _NANOSECONDS[_unit_named(spelling)], calendar.lower()
+    calendar = calendar.lower()
     if calendar not in (*_MIXED_CALENDARS, *_NO_LEAP_CALENDARS, "proleptic_gregorian"):
         raise ValueError(f"the calendar {calendar[:40]} has dates that numpy lacks")
-    origin = _nanoseconds_from_1970(reference.strip(), calendar)
-    tick = _tick_for(step, origin, whole=whole, units=("D", "m", "s", "ms", "us", "ns"))
-    length = _NANOSECONDS[tick]
-    if abs(origin // length) > _MOST_TICKS:
-        raise ValueError("the reference is beyond the range of numpy's dates")
-    no_leap = calendar in _NO_LEAP_CALENDARS
-    return TimeCoding(np.dtype(f"M8[{tick}]"), step // length, origin // length, no_leap)
+    coding = _elapsed_coding(units, calendar, whole=whole)
+    return coding._replace(no_leap=calendar in _NO_LEAP_CALENDARS)
+
+
+def calendar_dates(counts: NDArray[Any], units: str, calendar: str) -> list[str]:
+    """Counts of `UNIT since DATE` as text, for calendars with dates such as `2000-02-30`.
+
+    Raises `ValueError` if the counts have no such dates.
+    """
+    calendar = calendar.lower()
+    if calendar not in _MONTH_LENGTHS:
+        raise ValueError(f"the calendar {calendar[:40]} has no fixed cycle of months")
+    coding = _elapsed_coding(units, calendar, whole=counts.dtype.kind != "f")
+    elapsed = coarsest(coding.decode(counts, np.zeros(counts.shape, bool)))
+    months, ages = _months_and_days(elapsed.astype("M8[D]").astype(np.int64), calendar)
+    dates = []
+    for month, age, moment in zip(months.astype(str), ages, elapsed.astype(str), strict=True):
+        # Days are equally long in all calendars, so numpy's time of day holds.
+        _, mark, time_of_day = moment.partition("T")
+        dates.append("NaT" if moment == "NaT" else f"{month}-{age + 1:02}{mark}{time_of_day}")
+    return dates
 
 
 def duration_coding(units: str, *, whole: bool) -> TimeCoding:
@@ -103,6 +128,21 @@ def coarsest(times: NDArray[Any]) -> NDArray[Any]:
         if coarse != "M8[h]" and (known.astype(coarse).astype(times.dtype) == known).all():
             return times.astype(coarse)
     return times
+
+
+def _elapsed_coding(units: str, calendar: str, *, whole: bool) -> TimeCoding:
+    """The coding whose ticks are the time since the calendar's own 1970-01-01."""
+    spelling, _, reference = units.partition(" since ")
+    if calendar == "360_day" and spelling.strip().lower() in ("month", "months"):
+        step = 30 * _NANOSECONDS["D"]
+    else:
+        step = _NANOSECONDS[_unit_named(spelling)]
+    origin = _nanoseconds_from_1970(reference.strip(), calendar)
+    tick = _tick_for(step, origin, whole=whole, units=("D", "m", "s", "ms", "us", "ns"))
+    length = _NANOSECONDS[tick]
+    if abs(origin // length) > _MOST_TICKS:
+        raise ValueError("the reference is beyond the range of numpy's dates")
+    return TimeCoding(np.dtype(f"M8[{tick}]"), step // length, origin // length)
 
 
 def _unit_named(spelling: str) -> str:
@@ -132,25 +172,32 @@ def _nanoseconds_from_1970(reference: str, calendar: str) -> int:
 
 
 def _days_from_1970(year: int, month: int, day: int, calendar: str) -> int:
-    def gregorian(of_year: int) -> int:
-        return int(np.datetime64(f"{of_year:04}-{month:02}-{day:02}").astype(np.int64))
-
-    if calendar in _NO_LEAP_CALENDARS:
-        return (year - 1970) * 365 + gregorian(1970)
+    """The days since the calendar's own 1970-01-01."""
     if calendar in _MIXED_CALENDARS and (year, month, day) < _FIRST_GREGORIAN_DAY:
         if year < 1:
             raise ValueError(f"the standard calendar has no year {year}")
-        # Julian years repeat every four, and 1970-01-01 was 13 days earlier in that calendar.
-        cycles, rest = divmod(year - 1970, 4)
-        return cycles * 1461 + gregorian(1970 + rest) + 13
-    return gregorian(year)
+        return _days_from_1970(year, month, day, "julian") + _JULIAN_DELAY_IN_1970
+    if calendar not in _MONTH_LENGTHS:
+        return int(np.datetime64(f"{year:04}-{month:02}-{day:02}").astype(np.int64))
+    lengths = _MONTH_LENGTHS[calendar]
+    cycles, place = divmod((year - 1970) * 12 + month - 1, len(lengths))
+    if not (1 <= month <= 12 and 1 <= day <= lengths[place]):
+        raise ValueError(f"the calendar {calendar} has no {year:04}-{month:02}-{day:02}")
+    return cycles * sum(lengths) + sum(lengths[:place]) + day - 1
+
+
+def _months_and_days(days: NDArray[np.int64], calendar: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For days since a calendar's 1970-01-01, their months and how many days those are old."""
+    lengths = _MONTH_LENGTHS[calendar]
+    starts = np.cumsum([0, *lengths])
+    cycles, rest = np.divmod(days, starts[-1])
+    place = starts.searchsorted(rest, "right") - 1
+    return np.asarray(cycles * len(lengths) + place).astype("M8[M]"), rest - starts[place]
 
 
 def _with_leap_days(ticks: NDArray[np.int64], tick: str) -> NDArray[np.int64]:
     """From a calendar of 365 days to the Gregorian date with the same year, month and day."""
     per_day = _NANOSECONDS["D"] // _NANOSECONDS[tick]
     days, time_of_day = np.divmod(ticks, per_day)
-    years, day_of_year = np.divmod(days, 365)
-    start, end = (np.asarray(y).astype("M8[Y]").astype("M8[D]") for y in (years, years + 1))
-    skips_a_day = ((end - start).astype(np.int64) == 366) & (day_of_year >= _DAYS_BEFORE_MARCH)
-    return np.asarray((start.astype(np.int64) + day_of_year + skips_a_day) * per_day + time_of_day)
+    months, ages = _months_and_days(days, "noleap")
+    return np.asarray((months.astype("M8[D]").astype(np.int64) + ages) * per_day + time_of_day)

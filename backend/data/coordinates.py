@@ -1,5 +1,6 @@
 """Giving an axis the coordinates or the labels of the array that it is named after."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +13,13 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.data.array import ArrayData, ChunkIndex
 from runglass.backend.data.axis import Axis
 from runglass.backend.data.cf import coding_of, decoded, stated_unit
-from runglass.backend.data.cf_time import coarsest
+from runglass.backend.data.cf_time import calendar_dates, coarsest
 from runglass.backend.data.tiling import as_slice
 
-#: An axis whose coordinates are more than this, or lie in more chunks, is only numbered.
 _UP_UNITS = ("degrees_north", "degree_north", "degrees_n", "degree_n", "degreesn", "degreen")
 _UP_NAMES = ("lat", "latitude", "y", "northing", "height", "altitude")
+#: Room for any date, since one that is cut short would read as another.
+_DATE_CHARACTERS = 40
 
 
 def described_axis(array: ArrayData, number: int, indices: range, progress: Progress) -> Axis:
@@ -44,6 +46,8 @@ def described_axis(array: ArrayData, number: int, indices: range, progress: Prog
         return replace(axis, labels=[_as_label(value) for value in values])
     coding, unit = coding_of(stored), stated_unit(stored)
     if coding.note and isinstance(calendar := stored.attributes.get("calendar"), str):
+        if dates := _date_labels(values, unit, calendar):
+            return replace(axis, labels=dates, label_characters=_DATE_CHARACTERS, unit=calendar)
         unit = f"{unit}, {calendar} calendar"
     return replace(axis, coordinates=coding.rounded(values), unit=unit)
 
@@ -74,6 +78,14 @@ def _read_coordinates(array: ArrayData, indices: range, progress: Progress) -> N
         return chunk
 
     return array.read((as_slice(indices),), progress, stored_chunk)
+
+
+def _date_labels(counts: NDArray[Any], units: str, calendar: str) -> list[str]:
+    """Dates that numpy lacks, as text. Empty where the counts have to stay numbers."""
+    if len(counts) <= limits.COORDINATE_LABELS:
+        with contextlib.suppress(ValueError):
+            return calendar_dates(counts, units, calendar)
+    return []
 
 
 def _as_label(value: Any) -> str:

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from runglass.backend.core.errors import CancelledError, DamagedError, RunglassError
 from runglass.backend.core.progress import Progress
+from runglass.backend.data.cf import readable_attributes
 from runglass.backend.data.node import Node
 from runglass.backend.data.node_source import NodeSource
 from runglass.models.array.content import is_like_attention
@@ -133,8 +134,7 @@ class Browser(BrowserTab):
 
     def _describe(self) -> None:
         counted = (self.statistics.title, self.statistics.facts)
-        holder = self.node and (self.node.array or self.node)
-        attributes = holder.attributes if holder else None
+        attributes = _attributes_of(self.node) if self.node else None
         sections = [self._facts, ("Storage", self._storage), counted]
         self.describe(InspectorContent(sections, "Attributes", attributes))
 
@@ -185,6 +185,10 @@ def _read(
     if inner and first is not None and (shown := inner.node(first)):
         return _ChosenItem(path, node, shown, inner, first)
     return item
+
+
+def _attributes_of(node: Node) -> Mapping[str, Any]:
+    return readable_attributes(node.array) if node.array else node.attributes
 
 
 def _facts_of(item: _ChosenItem) -> list[Fact]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from runglass.backend.core.errors import DamagedError
 from runglass.backend.data.cf import coding_of, decoded
-from runglass.backend.data.cf_time import coarsest
+from runglass.backend.data.cf_time import calendar_dates, coarsest
 from runglass.backend.data.raw_array import MemoryArray
 from runglass.backend.files import Location
 from tests.backend.formats.zarr.making import ours
@@ -114,6 +114,21 @@ def test_calendars(units, calendar, count, date):
     for stored in ([count], count):
         times = decoded(in_memory(stored, units=units, calendar=calendar)).read()
         assert str(coarsest(times.reshape(1))[0]) == date
+
+
+@pytest.mark.parametrize(
+    ("units", "calendar", "counts", "dates"),
+    [
+        # The dates are those of xarray with cftime.
+        ("days since 2000-01-01", "360_day", [-1, 59, 360], "1999-12-30 2000-02-30 2001-01-01"),
+        ("hours since 1850-02-30", "360_day", [36.0, np.nan], "1850-03-01T12:00 NaT"),
+        ("months since 1960-01-01", "360_day", [0.5, 13.5], "1960-01-16 1961-02-16"),
+        ("days since 2001-02-28", "all_leap", [1, 367], "2001-02-29 2002-02-29"),
+        ("days since 1900-02-28", "julian", [1, 366], "1900-02-29 1901-02-28"),
+    ],
+)
+def test_dates_that_numpy_lacks_are_text(units, calendar, counts, dates):
+    assert calendar_dates(np.array(counts), units, calendar) == dates.split()
 
 
 @pytest.mark.parametrize(

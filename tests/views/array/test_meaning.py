@@ -4,6 +4,7 @@ import csv
 
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
@@ -97,13 +98,20 @@ def test_odd_coordinates_are_labels_numbers_or_problems(window, tmp_path):
     write_variable(root / "lat", [40, 20, 0, -20, -40], ["lat"])
     write_variable(root / "short", [1, 2], ["short"])
     view = array_view(window, root, "a")
-    assert named(view, "time coordinate").text().startswith("59 days since 2000-01-01, 360_day")
+    assert named(view, "time coordinate").text() == "2000-02-30 360_day"
     assert named(view, "site coordinate").text() == "<b>"
     assert view.heatmap.position_of(0, 0).y() < view.heatmap.position_of(4, 0).y()
     assert readout_at(view.heatmap, 0, 4).endswith("\nshort 4")
     (problem,) = problems(window)
     assert "2 coordinates for an axis of 6" in problem
     assert "360_day" in array_view(window, root, "time").note.text()
+
+
+def test_a_fill_value_in_base64_shows_as_its_number(window, tmp_path):
+    data, root = xr.Dataset({"a": ("x", np.ones(3, "f4"))}), tmp_path / "s"
+    data.to_zarr(root, zarr_format=3, consolidated=False, encoding={"a": {"_FillValue": 1e20}})
+    array_view(window, root, "a")
+    assert cells(named(window, "Attributes")) == [["_FillValue", "1e+20"]]
 
 
 def test_limits_start_robust_and_typed_ones_come_back(window, tmp_path):
