@@ -13,7 +13,7 @@ from runglass.app.abbreviations import spelled_out
 from runglass.app.attention_options import add_attention_options, asked_source
 from runglass.app.display import require_display
 from runglass.app.logs import log_unexpected, logging_to_terminal
-from runglass.app.quick_start import quicken_imports
+from runglass.app.quick_start import let_idle_threads_sleep, quicken_imports
 from runglass.app.signals import ending_signals
 from runglass.app.terminal import CommandParser, complain, prepare_streams, progress_bar
 from runglass.backend.core.errors import RunglassError, cause_of
@@ -46,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 on success and 1 for bad input or failed work. Wrong usage exits with 2."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     prepare_streams()
+    let_idle_threads_sleep()
     if arguments[:1] == ["--verbose"] and set(arguments[1:2]) & COMMANDS.keys():
         arguments[:2] = reversed(arguments[:2])
     with logging_to_terminal(verbose="--verbose" in arguments):

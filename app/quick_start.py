@@ -3,6 +3,15 @@
 import builtins
 import gc
 import importlib
+import os
+
+
+def let_idle_threads_sleep() -> None:
+    """Call it before numpy loads, whose threads would spin for a tenth of a second after each use.
+
+    On few cores that delays the start, the workers and the GUI thread.
+    """
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # 2¹⁶ cycles
 
 
 def quicken_imports() -> None:

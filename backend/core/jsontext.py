@@ -7,15 +7,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from runglass.backend.core import limits
 from runglass.backend.core.errors import DamagedError, LimitError
 
 _UNFINISHED_WORD = re.compile(r"[-+.A-Za-z]{0,8}")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_DEPTH_STEPS = np.zeros(256, np.int8)
-_DEPTH_STEPS[list(b"[{")], _DEPTH_STEPS[list(b"]}")] = 1, -1
+#: What each mark adds to the depth, as a signed byte.
+_DEPTH_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 
 
 def nests_too_deep(text: bytes) -> bool:
@@ -27,14 +26,16 @@ def nests_too_deep(text: bytes) -> bool:
 
 def pieces_nest_too_deep(pieces: Iterable[bytes]) -> bool:
     """For a text in pieces, which may be cut anywhere. It stops at the answer."""
+    import numpy as np  # only here, so that a merge can start its workers before it loads
+
     depth, in_string, backslash = 0, False, b""
     for piece in pieces:
         text = (backslash + piece).replace(b"\\\\", b"")
         backslash = b"\\" if text.endswith(b"\\") else b""
-        marks = np.frombuffer(text.replace(b'\\"', b"").translate(None, _NOT_STRUCTURE), np.uint8)
-        if len(marks):
-            quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string
-            depths = depth + (_DEPTH_STEPS[marks] * ~quoted).cumsum(dtype=np.int64)
+        if marks := text.replace(b'\\"', b"").translate(_DEPTH_STEPS, _NOT_STRUCTURE):
+            steps = np.frombuffer(marks, np.int8)
+            quoted = np.logical_xor.accumulate(steps == 0) ^ in_string
+            depths = depth + (steps * ~quoted).cumsum(dtype=np.int64)
             if depths.max() > limits.JSON_DEPTH:
                 return True
             depth, in_string = int(depths[-1]), bool(quoted[-1])
@@ -75,7 +76,7 @@ def strict_json(value: Any, indent: int | None = None) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
