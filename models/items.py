@@ -22,7 +22,6 @@ class Role:
     """Plain integers: `data` is called for each role of each cell, and Qt's enums are slow."""
 
     DISPLAY = Qt.ItemDataRole.DisplayRole.value
-    DECORATION = Qt.ItemDataRole.DecorationRole.value
     TOOLTIP = Qt.ItemDataRole.ToolTipRole.value
     ALIGNMENT = Qt.ItemDataRole.TextAlignmentRole.value
 

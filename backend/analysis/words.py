@@ -43,17 +43,11 @@ def find_words(texts: Sequence[str | None]) -> list[Word]:
     return words
 
 
-def merge_words(matrix: Matrix, words: Sequence[Word]) -> NDArray[np.float32]:
+def merge_spans(matrix: Matrix, queries: Sequence[int], keys: Sequence[int]) -> NDArray[np.float32]:
     """The sum over a word's keys and the mean over its queries, so rows keep their sum.
 
-    `words` may go on beyond the matrix, as they do at an early step.
+    `queries` and `keys` hold the first position of every word on that side, and then its end.
     """
-    starts = [word.positions.start for word in words if word.positions.start < len(matrix)]
-    return merge_spans(matrix, [*starts, len(matrix)], [*starts, len(matrix)])
-
-
-def merge_spans(matrix: Matrix, queries: Sequence[int], keys: Sequence[int]) -> NDArray[np.float32]:
-    """As `merge_words`, given each side's first position of every word, and then its end."""
     edges, columns = np.array(queries), np.array(keys[:-1])
     merged = np.empty((len(edges) - 1, len(columns)), np.float32)
     with np.errstate(all="ignore"):

@@ -86,9 +86,6 @@ class Contents:
         """A token for every position of a set's query or key axis."""
         return self.tokens if axis.is_own else axis.tokens
 
-    def labels_on(self, axis: AttentionAxis) -> list[str]:
-        return self.labels if axis.is_own else axis.labels
-
     def text_on(self, axis: AttentionAxis) -> "Contents":
         """An axis as a text of its own, whose tokens are all prompt."""
         if axis.is_own:

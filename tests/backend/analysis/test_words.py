@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runglass.backend.analysis.words import find_words, merge_words
+from runglass.backend.analysis.words import find_words, merge_spans
 from tests.backend.analysis.made import peaked_attention
 
 
@@ -34,4 +34,5 @@ def test_merging_sums_keys_and_averages_queries(texts, data):
     matrix = peaked_attention(1, 1, length)[0, 0]
     spans = [slice(w.positions.start, w.positions.stop) for w in words if w.positions[0] < length]
     expected = [[matrix[query, key].sum(1).mean() for key in spans] for query in spans]
-    np.testing.assert_allclose(merge_words(matrix, words), expected, atol=1e-6)
+    starts = [*(span.start for span in spans), length]
+    np.testing.assert_allclose(merge_spans(matrix, starts, starts), expected, atol=1e-6)

@@ -73,7 +73,7 @@ def test_a_named_tensor_with_keys_of_its_own_is_not_cropped(tmp_path):
     source = open_source(tmp_path / "a.safetensors/cross", tmp_path / "t.json", kind="attention")
     attention = source.require_attention()
     np.testing.assert_array_equal(attention.head(0, 1, 3), cross[1, 3])
-    assert source.contents.labels_on(attention.key_axis)[-1] == "l"
+    assert source.contents.text_on(attention.key_axis).labels[-1] == "l"
     with pytest.raises(RunglassError, match=r"not layers of one shape; name one, as in .*cross"):
         open_source(tmp_path / "a.safetensors", kind="attention")
 

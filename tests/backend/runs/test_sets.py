@@ -51,7 +51,7 @@ def test_cross_attention_gains_a_row_with_each_step_and_keeps_its_keys(tmp_path)
     assert [one.shape(0) for one in (encoder, decoder, cross)] == [(7, 7), (1, 1), (1, 7)]
     np.testing.assert_array_equal(cross.head(1, 0, 3), stored(folder, cross.name)[0, 0, 3, :2])
     assert [token.text for token in contents.tokens_on(cross.key_axis)] == ENCODED
-    assert contents.labels_on(cross.query_axis)[0] == "<pad>"
+    assert contents.text_on(cross.query_axis).labels[0] == "<pad>"
 
 
 def plain_scores(values, attention, texts):
