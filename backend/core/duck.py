@@ -22,7 +22,7 @@ _CANCEL_POLL_SECONDS = 0.05
 
 @contextlib.contextmanager
 def duck_connection(
-    where: Where, progress: Progress, files: Sequence[Path] = (), threads: int | None = None
+    where: Where, progress: Progress, files: Sequence[Path] = ()
 ) -> Iterator["DuckDBPyConnection"]:
     """An empty database that may read only `files`, and spills into the cache folder.
 
@@ -35,7 +35,7 @@ def duck_connection(
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
-        "threads": threads or budget.workers,
+        "threads": budget.workers,
         "memory_limit": f"{max(budget.work_bytes, _LEAST_MEMORY_BYTES)}B",
     }
     with scratch_folder() as spill:

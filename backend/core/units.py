@@ -32,6 +32,6 @@ def format_number(value: float | None, digits: int = 4) -> str:
     return f"{value:.{digits}g}"
 
 
-def format_count(count: int, noun: str, plural: str = "") -> str:
+def format_count(count: int, noun: str) -> str:
     """`1 head`, `1,024 heads`."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    return f"{count:,} {noun if count == 1 else noun + 's'}"

@@ -35,8 +35,8 @@ def ask_save_path(parent: QWidget, title: str, name: str, kinds: dict[str, str])
     return path
 
 
-def ask_open_paths(parent: QWidget, title: str, name_filter: str = "") -> list[Path]:
-    answers, _ = QFileDialog.getOpenFileNames(parent, title, str(_Last.folder), name_filter)
+def ask_open_paths(parent: QWidget, title: str) -> list[Path]:
+    answers, _ = QFileDialog.getOpenFileNames(parent, title, str(_Last.folder))
     return [path for path in map(_remembered, answers) if path]
 
 

@@ -23,8 +23,8 @@ class LongTable(TableView):
     #: The user selected a row. The number can be too large for Qt's `int`.
     chosen = Signal(object)
 
-    def __init__(self, name: str, empty_text: str = "") -> None:
-        super().__init__(name, empty_text)
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "")
         self.rows = LongModel(self)
         self.current: int | None = None
         self._first = 0
