@@ -24,7 +24,8 @@ from runglass.views.common.controls import (
     check,
     choice,
     label,
-    set_options,
+    offer,
+    pick_quietly,
     set_quietly,
     slider,
     spin,
@@ -176,10 +177,8 @@ class SliceControls(QWidget):
 
 def _offer(box: QComboBox, options: Sequence[str], current: int) -> None:
     """Set a box's options, if they differ, and its choice, without signalling a change."""
-    if list(options) != [box.itemText(index) for index in range(box.count())]:
-        set_options(box, options)
-    with QSignalBlocker(box):
-        box.setCurrentIndex(current)
+    offer(box, options)
+    pick_quietly(box, current)
 
 
 class _AxisSlider(QWidget):

@@ -1,6 +1,6 @@
 """Small controls, made so that users' text stays text and each has an accessible name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
@@ -117,6 +117,12 @@ def set_options(box: QComboBox, options: Iterable[str], current: str = "") -> No
         box.setCurrentText(current)
 
 
+def offer(box: QComboBox, options: Sequence[str]) -> None:
+    """As `set_options`, but leaves a box alone that has these options, whose list may be open."""
+    if list(options) != [box.itemText(index) for index in range(box.count())]:
+        set_options(box, options)
+
+
 def spin(name: str, lowest: int, highest: int, changed: Callable[[int], object]) -> QSpinBox:
     made = QSpinBox(minimum=lowest, maximum=min(highest, _INT_MAX))
     made.setKeyboardTracking(False)
@@ -138,6 +144,24 @@ def set_quietly(control: QSpinBox | QSlider, value: int) -> None:
     """Follow the selection without signalling back to it."""
     with QSignalBlocker(control):
         control.setValue(value)
+
+
+def check_quietly(switch: QCheckBox, is_on: bool) -> None:
+    """As `set_quietly`, for a check box."""
+    with QSignalBlocker(switch):
+        switch.setChecked(is_on)
+
+
+def show_quietly(box: QComboBox, text: str) -> None:
+    """As `set_quietly`, for the option with this text."""
+    with QSignalBlocker(box):
+        box.setCurrentText(text)
+
+
+def pick_quietly(box: QComboBox, position: int) -> None:
+    """As `set_quietly`, for the option at this position."""
+    with QSignalBlocker(box):
+        box.setCurrentIndex(position)
 
 
 def search_box(hint: str, changed: Callable[[str], object] | None = None) -> QLineEdit:

@@ -2,11 +2,11 @@
 
 import math
 
-from PySide6.QtCore import QSignalBlocker, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from runglass.models.heatmap import Limits
-from runglass.views.common.controls import check, label
+from runglass.views.common.controls import check, check_quietly, label
 from runglass.views.common.layouts import row
 
 
@@ -75,8 +75,7 @@ class LimitsControl(QWidget):
         self.changed.emit(limits)
 
     def _show(self) -> None:
-        with QSignalBlocker(self.automatic):
-            self.automatic.setChecked(self.limits is None)
+        check_quietly(self.automatic, self.limits is None)
         for box, value in zip((self.low, self.high), self.limits or self._automatic, strict=True):
             box.setText(f"{value:.12g}" if self.limits else f"{value:.5g}")
             box.setCursorPosition(0)

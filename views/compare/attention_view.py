@@ -1,6 +1,6 @@
 """A head in both runs and as their difference, beside the heads ranked by change."""
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
@@ -10,7 +10,15 @@ from runglass.models.compare.model import LAYOUTS, ComparisonSelection, RunCompa
 from runglass.models.compare.pictures import difference_picture, side_picture
 from runglass.models.compare.tables import MOVED, ranking_columns
 from runglass.models.runs.sets import shown_sets
-from runglass.views.common.controls import LineLabel, check, choice, set_options, set_quietly
+from runglass.views.common.controls import (
+    LineLabel,
+    check,
+    check_quietly,
+    choice,
+    set_options,
+    set_quietly,
+    show_quietly,
+)
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.layouts import captioned, column, split, toolbar
 from runglass.views.common.plot import ARROWS
@@ -75,13 +83,11 @@ class ComparedAttentionView(QWidget):
     def _show_controls(self, now: ComparisonSelection) -> None:
         set_quietly(self._layer, now.layer)
         set_quietly(self._head, now.head)
-        for box, text in ((self._curve, now.curve), (self._layout, now.layout)):
-            with QSignalBlocker(box):
-                box.setCurrentText(text)
-        switches = {self._skip: now.skip_first, self._whole: now.whole}
-        for switch, is_on in (switches | {self._by_position: now.by_position}).items():
-            with QSignalBlocker(switch):
-                switch.setChecked(is_on)
+        show_quietly(self._curve, now.curve)
+        show_quietly(self._layout, now.layout)
+        check_quietly(self._skip, now.skip_first)
+        check_quietly(self._whole, now.whole)
+        check_quietly(self._by_position, now.by_position)
         self._above.setHidden(now.layout == "difference")
         self._below.setHidden(now.layout == "A and B")
 

@@ -25,7 +25,14 @@ from runglass.models.runs.model import RunModel
 from runglass.models.runs.pictures import PICTURE_FIELDS
 from runglass.models.runs.selection import RunSelection
 from runglass.views.common.chart import Chart
-from runglass.views.common.controls import LineLabel, button, choice, label, search_box
+from runglass.views.common.controls import (
+    LineLabel,
+    button,
+    choice,
+    label,
+    search_box,
+    show_quietly,
+)
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.host import host_of
 from runglass.views.common.layouts import column, row, split
@@ -34,7 +41,6 @@ from runglass.views.explain.heatmaps import EffectHeatmap, WordedHeatmap
 from runglass.views.explain.ranking import RankedBars
 from runglass.views.explain.salience import SalienceText
 from runglass.views.explain.trial import TrialPanel
-from runglass.views.runs.attention_controls import show_quietly
 from runglass.views.runs.view import RunView
 
 _RANKINGS = {f"Rank by {title_of(effect).lower()}": effect for effect in EFFECTS}

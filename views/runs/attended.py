@@ -12,10 +12,9 @@ from runglass.backend.data.axis import without_isolates
 from runglass.models.reader import Reader
 from runglass.models.runs.attended import AttendedKeys, most_attended
 from runglass.models.runs.model import RunModel
-from runglass.views.common.controls import choice, label
+from runglass.views.common.controls import choice, label, show_quietly
 from runglass.views.common.saving import Rows
 from runglass.views.runs.alternatives import ShareBar, ShareBars
-from runglass.views.runs.attention_controls import show_quietly
 
 _SCOPES = {False: "In this head", True: "In all heads"}
 _NOTHING = AttendedKeys([], [], 0, 0)

@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QComboBox
 
 from runglass.backend.data.shading import CURVES
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import VIEWS, RunSelection
 from runglass.views.common.color_maps import SEQUENTIAL
-from runglass.views.common.controls import check, choice, set_options, set_quietly
+from runglass.views.common.controls import (
+    check,
+    check_quietly,
+    choice,
+    offer,
+    set_quietly,
+    show_quietly,
+)
 from runglass.views.common.layouts import captioned, column, toolbar
 from runglass.views.common.theme import appearance
 from runglass.views.runs.block_box import BlockBox
@@ -73,8 +79,7 @@ class AttentionControls(RunView):
                 set_quietly(box, getattr(selection, name))
         self._numbers["head"].setEnabled(selection.view == "head")
         for name, switch in self._switches.items():
-            with QSignalBlocker(switch):
-                switch.setChecked(getattr(selection, name))
+            check_quietly(switch, getattr(selection, name))
         show_quietly(self._view, _VIEW_NAMES[selection.view])
         show_quietly(self._curve, selection.curve)
         self._show_colors()
@@ -94,14 +99,3 @@ class AttentionControls(RunView):
 
     def _show_colors(self) -> None:
         show_quietly(self._colors, self.model.selection.colors or appearance().color_map)
-
-
-def offer(box: QComboBox, options: list[str]) -> None:
-    """Leaves a box alone that has these options, whose list may be open while a run grows."""
-    if options != [box.itemText(index) for index in range(box.count())]:
-        set_options(box, options)
-
-
-def show_quietly(box: QComboBox, text: str) -> None:
-    with QSignalBlocker(box):
-        box.setCurrentText(text)

@@ -5,9 +5,8 @@ from PySide6.QtGui import QPalette
 from runglass.models.runs.measures import HeadMeasures, title_of
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import MEASURES, RunSelection
-from runglass.views.common.controls import choice, label
+from runglass.views.common.controls import choice, label, offer, show_quietly
 from runglass.views.common.layouts import column, row
-from runglass.views.runs.attention_controls import offer, show_quietly
 from runglass.views.runs.grid import HeadGrid
 from runglass.views.runs.view import RunView
 

@@ -6,10 +6,9 @@ from runglass.models.runs.layers import LAYER_TITLES, layer_picture, layer_profi
 from runglass.models.runs.model import RunModel
 from runglass.models.runs.selection import RunSelection
 from runglass.views.common.chart import Chart
-from runglass.views.common.controls import choice
+from runglass.views.common.controls import choice, show_quietly
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.layouts import column, split, toolbar
-from runglass.views.runs.attention_controls import show_quietly
 from runglass.views.runs.view import RunView
 
 _BY_TITLE = {title: name for name, title in LAYER_TITLES.items()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QSignalBlocker
 from PySide6.QtGui import QPalette
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
@@ -14,9 +13,8 @@ from runglass.models.runs.selection import RunSelection
 from runglass.models.runs.sets import OWN_AXIS
 from runglass.models.runs.tints import TOKEN_FIELDS, Tints, attention_tints, field_tints
 from runglass.models.runs.turns import has_template
-from runglass.views.common.controls import check, choice, link
+from runglass.views.common.controls import check, check_quietly, choice, link, offer, show_quietly
 from runglass.views.common.layouts import column, row
-from runglass.views.runs.attention_controls import offer, show_quietly
 from runglass.views.runs.finder import TextFinder
 from runglass.views.runs.text import TokenText
 from runglass.views.runs.view import RunView
@@ -75,8 +73,7 @@ class TextPanel(RunView):
         if before is None:
             self._arrange()
         if before is None or selection.fold_template != before.fold_template:
-            with QSignalBlocker(self._fold):
-                self._fold.setChecked(selection.fold_template)
+            check_quietly(self._fold, selection.fold_template)
             self.finder.search_again()
         if before is None or selection.tint != before.tint:
             show_quietly(self._choice, self._coloring())

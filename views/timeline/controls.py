@@ -3,11 +3,11 @@
 from typing import Annotated, Any
 
 import msgspec
-from PySide6.QtCore import QObject, QSignalBlocker
+from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from runglass.models.selection import ViewState
-from runglass.views.common.controls import check, search_box, slider
+from runglass.views.common.controls import check, check_quietly, search_box, slider
 from runglass.views.common.layouts import captioned
 from runglass.views.timeline.timeline import Timeline
 
@@ -111,5 +111,4 @@ class TimelineControls(QObject):
         self._timeline.select_range(self._timeline.shown.span if wanted else None)
 
     def _show_selected(self) -> None:
-        with QSignalBlocker(self.statistics):
-            self.statistics.setChecked(self._timeline.shown.selected is not None)
+        check_quietly(self.statistics, self._timeline.shown.selected is not None)

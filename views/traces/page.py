@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
-from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QWidget
 
 from runglass.backend.core.errors import RequestError
@@ -16,7 +15,7 @@ from runglass.backend.traces.source import Trace
 from runglass.backend.traces.verdict import CheckFinding
 from runglass.models.selection import ViewState
 from runglass.models.traces.model import TraceModel, TraceSelection
-from runglass.views.common.controls import check
+from runglass.views.common.controls import check, check_quietly
 from runglass.views.common.host import Host
 from runglass.views.common.inspector import Fact
 from runglass.views.common.layouts import row
@@ -157,8 +156,7 @@ class TracePage(Page):
         return self.model.element
 
     def _show_selection(self) -> None:
-        with QSignalBlocker(self._follow):
-            self._follow.setChecked(bool(self.model.selection.current.follow))
+        check_quietly(self._follow, bool(self.model.selection.current.follow))
         snapshot, element = self.model.snapshot, self._element_in_view()
         if snapshot:
             title = snapshot.label(element) if element else ""

@@ -11,7 +11,15 @@ from runglass.backend.traces.snapshot import TraceElement, TraceSnapshot
 from runglass.backend.traces.variable import TraceVariable
 from runglass.models.items import one_line
 from runglass.models.traces.model import TraceModel
-from runglass.views.common.controls import check, choice, set_options, set_quietly, spin
+from runglass.views.common.controls import (
+    check,
+    check_quietly,
+    choice,
+    pick_quietly,
+    set_options,
+    set_quietly,
+    spin,
+)
 from runglass.views.common.layouts import row
 
 #: Beyond this a list is no help, and the element is chosen by its number.
@@ -52,8 +60,8 @@ class ElementPicker(QWidget):
             set_options(self._listed, (one_line(text[len(variable.name) :]) for text in labels))
             with QSignalBlocker(self._numbered):
                 self._numbered.setMaximum(variable.size - 1)
-        _set_position(self._variables, names.index(variable.name))
-        _set_position(self._listed, element.number)
+        pick_quietly(self._variables, names.index(variable.name))
+        pick_quietly(self._listed, element.number)
         set_quietly(self._numbered, element.number)
         self._listed.setVisible(is_listed and bool(variable.shape))
         self._numbered.setVisible(not is_listed)
@@ -85,11 +93,10 @@ class ChainControls:
         if labels != self._labels:
             self._labels = labels
             set_options(self.chain, ["All chains", *(one_line(f"Chain {n}") for n in labels)])
-        _set_position(self.chain, 0 if plotted.chain is None else plotted.chain + 1)
+        pick_quietly(self.chain, 0 if plotted.chain is None else plotted.chain + 1)
         if self._warmup:
             self._warmup.setEnabled(plotted.snapshot.has_warmup)
-            with QSignalBlocker(self._warmup):
-                self._warmup.setChecked(plotted.has_warmup)
+            check_quietly(self._warmup, plotted.has_warmup)
 
 
 def _by_position(name: str, changed: Callable[[int], object]) -> QComboBox:
@@ -97,8 +104,3 @@ def _by_position(name: str, changed: Callable[[int], object]) -> QComboBox:
     box = choice(name, (), lambda _: None)
     box.currentIndexChanged.connect(changed)
     return box
-
-
-def _set_position(box: QComboBox, position: int) -> None:
-    with QSignalBlocker(box):
-        box.setCurrentIndex(position)
