@@ -9,6 +9,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QLabel,
     QLineEdit,
+    QMenu,
     QPushButton,
     QSlider,
     QSpinBox,
@@ -96,6 +97,13 @@ def check(
     made.setChecked(checked)
     made.toggled.connect(toggled)
     return made
+
+
+def add_switch(menu: QMenu, text: str, toggle: Callable[[], object], *, is_on: bool) -> None:
+    """Add a menu entry that is ticked while `is_on`."""
+    action = menu.addAction(literal(text), lambda: toggle())
+    action.setCheckable(True)
+    action.setChecked(is_on)
 
 
 def choice(

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMenu, QStyle, QStyleOptionViewItem
 
 from runglass.models.items import Index
 from runglass.models.sweeps.model import SweepModel, SweepState
-from runglass.views.common.controls import literal
+from runglass.views.common.controls import add_switch
 from runglass.views.common.delegates import CellDelegate
 from runglass.views.common.table import Table
 from runglass.views.common.theme import appearance
@@ -147,9 +147,7 @@ class RunTable(SwitchTable):
     def _offer_columns(self, menu: QMenu) -> None:
         for place, column in enumerate(self.rows.columns[1:], 1):
             toggle = functools.partial(self._sweep.toggle_column, column.title)
-            action = menu.addAction(literal(column.title), toggle)
-            action.setCheckable(True)
-            action.setChecked(not self.isColumnHidden(place))
+            add_switch(menu, column.title, toggle, is_on=not self.isColumnHidden(place))
 
     def _select_run(self) -> None:
         """By its name, since its item changes with the filter."""

@@ -1,7 +1,7 @@
 """A table of records that answers questions: sorted, counted, and searched for duplicates."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from PySide6.QtCore import QPoint, Qt, Signal
@@ -13,7 +13,7 @@ from runglass.backend.tables.search import SearchMode
 from runglass.models.jobs import Jobs
 from runglass.models.selection import ViewState
 from runglass.models.table.listing import RecordListing
-from runglass.views.common.controls import button, literal
+from runglass.views.common.controls import add_switch, button, literal
 from runglass.views.common.long_table import LongTable
 from runglass.views.table.value_counts import ValueCountsPane
 
@@ -179,20 +179,13 @@ class ListingView(QSplitter):
         menu.addAction("Count values", functools.partial(self.listing.set_counted, column))
         if (name := column.name) is not None:
             toggle = functools.partial(self._toggle_length, name)
-            _add_switch(menu, "Show length", toggle, is_on=name in self.listing.lengths)
+            add_switch(menu, "Show length", toggle, is_on=name in self.listing.lengths)
 
     def _add_order(self, menu: QMenu, text: str, order: RecordOrder) -> None:
         is_on = order == self.listing.order
         toggle = functools.partial(self._sort, None if is_on else order)
-        _add_switch(menu, text, toggle, is_on=is_on)
+        add_switch(menu, text, toggle, is_on=is_on)
 
     def _add_reset(self, menu: QMenu) -> None:
         if self.listing.order:
             menu.addAction("Original order", functools.partial(self.listing.set_order, None))
-
-
-def _add_switch(menu: QMenu, text: str, toggle: Callable[[], object], *, is_on: bool) -> None:
-    action = menu.addAction(text)
-    action.setCheckable(True)
-    action.setChecked(is_on)
-    action.triggered.connect(lambda: toggle())

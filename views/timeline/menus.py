@@ -2,14 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QFrame, QLineEdit, QMenu
 
 from runglass.backend.data.series.tracks import Track
-from runglass.views.common.controls import button, label, literal, set_role
+from runglass.views.common.controls import add_switch, button, label, set_role
 from runglass.views.common.layouts import captioned, column, row
 from runglass.views.common.saving import save_csv
 
@@ -75,7 +74,7 @@ def _add_plot_actions(timeline: "Timeline", menu: QMenu, here: str) -> None:
     titles, hidden, hide = timeline.plot_titles(), timeline.hidden, timeline.hide_plots
     if here:
         fill = functools.partial(timeline.toggle_filling, here)
-        _add_switch(menu, "Fill the view", fill, is_on=timeline.shown.filling == here)
+        add_switch(menu, "Fill the view", fill, is_on=timeline.shown.filling == here)
         menu.addAction("Show only this plot", lambda: hide(set(titles) - {here}))
         menu.addAction("Hide this plot", lambda: hide(hidden | {here}))
     if hidden:
@@ -85,10 +84,10 @@ def _add_plot_actions(timeline: "Timeline", menu: QMenu, here: str) -> None:
     shown, scales = menu.addMenu("Plots"), menu.addMenu("Log scale")
     for title in titles:
         toggle = functools.partial(hide, hidden ^ {title})
-        _add_switch(shown, title, toggle, is_on=title not in hidden)
+        add_switch(shown, title, toggle, is_on=title not in hidden)
         if title not in hidden:
             flip = functools.partial(timeline.flip_scale, title)
-            _add_switch(scales, title, flip, is_on=timeline.shown.is_log(title))
+            add_switch(scales, title, flip, is_on=timeline.shown.is_log(title))
 
 
 def _ask_for_range(timeline: "Timeline", title: str, position: QPoint) -> None:
@@ -105,9 +104,3 @@ def _number_in(text: str) -> float | None:
         return float(text.replace("−", "-")) if text.strip() else None
     except ValueError:
         return math.nan
-
-
-def _add_switch(menu: QMenu, title: str, act: Callable[[], None], *, is_on: bool) -> None:
-    action = menu.addAction(literal(title), lambda: act())
-    action.setCheckable(True)
-    action.setChecked(is_on)
