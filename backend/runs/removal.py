@@ -1,6 +1,5 @@
 """What deleting a run takes away."""
 
-import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,13 +7,13 @@ from pathlib import Path
 from runglass.backend.core.errors import OutputError, cause_of
 from runglass.backend.files import Tree, ZipTree
 from runglass.backend.files.bundle import BOOKMARKS, MANIFEST
+from runglass.backend.formats.zarr.names import CHUNK_KEY_PART
 from runglass.backend.runs.layout import EXPLANATION, PARTS, PROMPTS, RUN_ID, TENSORS
 from runglass.backend.runs.run import Run
 
 _ARRAY_DOCUMENTS = (".zarray", "zarr.json")
 _ZARR_DOCUMENTS = (*_ARRAY_DOCUMENTS, ".zattrs", ".zgroup", ".zmetadata")
 # A chunk's key in either version of Zarr, or the part of it between two slashes.
-_CHUNK_NAME = re.compile(r"(c|\d+)(\.\d+)*")
 
 
 def removable_path(run: Run) -> Path | None:
@@ -72,7 +71,7 @@ def _is_array(folder: Tree) -> bool:
 
 def _foreign_to_array(folder: Tree) -> Iterator[str]:
     for name, is_dir in folder.entries():
-        if _CHUNK_NAME.fullmatch(name):
+        if CHUNK_KEY_PART.fullmatch(name):
             if is_dir:
                 yield from (f"{name}/{other}" for other in _foreign_to_array(folder.child(name)))
         elif is_dir or name not in _ZARR_DOCUMENTS:

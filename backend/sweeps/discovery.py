@@ -11,6 +11,7 @@ from runglass.backend.core.problems import Problems
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.columns import natural_key
 from runglass.backend.files import FolderEntry, Tree
+from runglass.backend.formats.zarr.names import METADATA_FILES
 
 TRAINER_STATE = "trainer_state.json"
 PARAMETER_FILES = (
@@ -29,7 +30,6 @@ _SPLITS = ("train", "validation", "val", "eval", "test")
 _LOG_FOLDERS = ("runs", "log", "logs", "tb", "tb_logs", "tensorboard", "summaries", "vis_data")
 _SKIPPED = ("__pycache__", "node_modules", "site-packages")
 _MOST_LOGS_OF_A_RUN = 8
-_ZARR_FILES = {"zarr.json", ".zarray", ".zgroup"}
 
 
 class LogPlace(NamedTuple):
@@ -99,7 +99,7 @@ def _look_at(tree: Tree, path: str) -> tuple[RunPlace, list[str]]:
     """A folder as a run, and those of its folders that are no part of that run."""
     entries = _entries(tree, path)
     names = {entry.name for entry in entries}
-    if names & _ZARR_FILES:
+    if names.intersection(METADATA_FILES):
         return RunPlace(path), []
     folders = [name for name, is_dir in entries if is_dir and _is_worth_entering(name)]
     saved = [join(path, name) for name in folders if _CHECKPOINT.fullmatch(name)]

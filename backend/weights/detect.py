@@ -12,6 +12,7 @@ from runglass.backend.formats.safetensors.header import (
     lfs_pointer_error,
     starts_like_weights,
 )
+from runglass.backend.formats.zarr.names import METADATA_FILES
 from runglass.backend.weights.hub import current_snapshot, is_hub_folder
 
 # The reader is imported on first use, since every format is probed at each start.
@@ -24,7 +25,6 @@ _SHARD = re.compile(r"(.+)-\d+-of-(\d{1,5})\.safetensors")
 _WEIGHT_MAP = re.compile(rb'(\xef\xbb\xbf)?\s*\{.*"weight_map"\s*:\s*\{', re.DOTALL)
 _SAVED_MODEL = re.compile(r"(adapter_|diffusion_pytorch_)?model[.-]")
 _STANDALONE_HCT = b"HCTN"
-_ZARR_FILES = {"zarr.json", ".zgroup", ".zarray"}
 # In transformers' order: saving a model whole over a sharded one leaves the index behind.
 _USUAL_NAMES = ("model" + _SUFFIX, "model" + _INDEX_SUFFIX)
 #: What lies beside a model without being data of another kind: settings, tokenizers and notes.
@@ -153,7 +153,7 @@ def _is_model_folder(entries: list[FolderEntry]) -> bool:
 def _chosen_in_folder(tree: Tree, forced: bool) -> str | None:
     """The index or the file that stands for the folder."""
     entries = _visible_entries(tree)
-    if not forced and any(entry.name in _ZARR_FILES for entry in entries):
+    if not forced and any(entry.name in METADATA_FILES for entry in entries):
         return None
     found = _candidates(entries)
     if len(found) == 1:
