@@ -43,6 +43,11 @@ class Place:
     exact: bool = False
 
 
+def is_whole_zip(place: Place) -> bool:
+    """Whether a place is a zip itself, and not something in one."""
+    return isinstance(place.tree, ZipTree) and place.tree.archive.location == place.location
+
+
 def locate(location: LocationLike) -> Place:
     """Find a folder, a file, a zip, or a path that goes on inside a zip, here or at a server.
 

@@ -2,7 +2,6 @@
 
 import bisect
 import io
-import struct
 import threading
 import zipfile
 import zlib
@@ -16,9 +15,8 @@ from runglass.backend.core.waiting import one_look
 from runglass.backend.files.location import Location
 from runglass.backend.files.stamps import Stamps
 from runglass.backend.files.tree import Tree
-from runglass.backend.files.zipped import ZipTree
+from runglass.backend.files.zipped import LOCAL_HEADER, ZipTree
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
 #: A bookmark takes 40 kB, so a member has at most so many, and a small one fewer.
 _MOST_BOOKMARKS = 512
 _LEAST_BOOKMARK_SPACING = limits.MIB
@@ -136,11 +134,11 @@ class ZipMemberReader(RangeReader):
 
     def _start_of_data(self) -> int:
         offset = self._member.header_offset
-        header = self._archive.read(offset, _LOCAL_HEADER.size) if offset >= 0 else b""
-        if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
+        header = self._archive.read(offset, LOCAL_HEADER.size) if offset >= 0 else b""
+        if len(header) < LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
             raise self._corrupt("no header")
-        _, name_length, extra_length = _LOCAL_HEADER.unpack(header)
-        return int(offset + _LOCAL_HEADER.size + name_length + extra_length)
+        _, name_length, extra_length = LOCAL_HEADER.unpack(header)
+        return int(offset + LOCAL_HEADER.size + name_length + extra_length)
 
     def _stored(self, start: int, length: int) -> bytes:
         length = min(length, self._member.compress_size - start)

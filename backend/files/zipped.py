@@ -35,7 +35,7 @@ _ZIP_ERRORS = (
     RuntimeError,
     ValueError,
 )
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
+LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, name length, extra length
 _END_RECORD = struct.Struct("<4s8xI6x")  # signature, size of the list of members
 #: A list of this size holds about ten thousand members.
 _QUICK_LIST_BYTES = limits.MIB
@@ -128,7 +128,7 @@ class OpenZip:
     def stored_span(self, name: str, start: int, length: int | None) -> tuple[int, int]:
         """About where in the zip reading a part of a member begins, and how many bytes it takes."""
         member = self.members[name]
-        header = _LOCAL_HEADER.size + len(member.filename.encode(errors="replace")) + _USUAL_EXTRA
+        header = LOCAL_HEADER.size + len(member.filename.encode(errors="replace")) + _USUAL_EXTRA
         if length is None or member.compress_type != zipfile.ZIP_STORED:
             return member.header_offset, header + member.compress_size
         start = max(0, member.file_size + start) if start < 0 else start
@@ -177,8 +177,8 @@ class OpenZip:
             offset = self.members[name].header_offset
             if self.location.is_remote:  # the data need not wait for its header
                 self.file.prefetch([self.stored_span(name, start, length)])
-            signature, *lengths = _LOCAL_HEADER.unpack(self.file.read(offset, _LOCAL_HEADER.size))
-            data = self.file.read(offset + _LOCAL_HEADER.size + sum(lengths) + start, length)
+            signature, *lengths = LOCAL_HEADER.unpack(self.file.read(offset, LOCAL_HEADER.size))
+            data = self.file.read(offset + LOCAL_HEADER.size + sum(lengths) + start, length)
         except _ZIP_ERRORS as error:
             raise self.corrupt(name, error) from error
         if signature != b"PK\x03\x04":

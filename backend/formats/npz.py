@@ -10,6 +10,7 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.core.units import format_bytes, format_count
 from runglass.backend.data.node import LazyChildren, Node
 from runglass.backend.files import Place, Tree, ZipTree
+from runglass.backend.files.place import is_whole_zip
 from runglass.backend.files.ranges import (
     RangeReader,
     SeekableStream,
@@ -30,7 +31,7 @@ def probe(place: Place) -> int:
     is_named = place.location.suffix.lower() == ".npz"
     if place.name:
         return 90 if is_named and place.head.startswith(b"PK") else 0
-    if not _is_whole_zip(place):
+    if not is_whole_zip(place):
         return 0
     return 90 if is_named and _holds_npy(place.tree) else 0
 
@@ -38,15 +39,11 @@ def probe(place: Place) -> int:
 def load(place: Place, progress: Progress) -> Node | None:
     if place.name:
         archive = range_reader(place.tree, place.name)
-    elif isinstance(place.tree, ZipTree) and _is_whole_zip(place):
+    elif isinstance(place.tree, ZipTree) and is_whole_zip(place):
         archive = reader_of_zip(place.tree)
     else:
         return None
     return _group(place.tree, archive, _members(archive))
-
-
-def _is_whole_zip(place: Place) -> bool:
-    return isinstance(place.tree, ZipTree) and place.tree.archive.location == place.location
 
 
 def _holds_npy(tree: Tree) -> bool:

@@ -8,7 +8,8 @@ from runglass.backend.core.errors import RunglassError, UnsupportedError
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.node import Node
 from runglass.backend.data.source import Source
-from runglass.backend.files import Place, Tree, ZipTree
+from runglass.backend.files import Place, Tree
+from runglass.backend.files.place import is_whole_zip
 from runglass.backend.formats import hdf5
 from runglass.backend.formats.zarr.metadata import parse_array, read_node
 from runglass.backend.formats.zarr.names import has_metadata
@@ -110,7 +111,7 @@ def _around(place: Place) -> tuple[Tree | None, list[str]]:
 def _below(place: Place) -> Tree | None:
     """The one trace under a group path. Beside other arrays it is only part of a store."""
     top, forced = place.tree, place.forced
-    if place.name or (place.exact and not (has_metadata(top) or _is_whole_zip(place))):
+    if place.name or (place.exact and not (has_metadata(top) or is_whole_zip(place))):
         return None
     found: list[Tree] = []
     waiting = deque([top])
@@ -134,10 +135,6 @@ def _below(place: Place) -> Tree | None:
             top.location, f"holds several traces ({names}); give the path of one"
         )
     return found[0] if len(found) == 1 and (forced or not waiting) else None
-
-
-def _is_whole_zip(place: Place) -> bool:
-    return isinstance(place.tree, ZipTree) and place.tree.archive.location == place.location
 
 
 def _is_array(tree: Tree) -> bool:
