@@ -8,6 +8,7 @@ from runglass.backend.core.errors import UnsupportedError
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.cf import coding_of, decoded
 from runglass.backend.data.indexing import Subscript, parse_selection
+from runglass.backend.data.node import item_path
 from runglass.backend.data.node_source import NodeSource
 from runglass.backend.data.source import Source
 from runglass.backend.data.whole_array import extract_array
@@ -48,7 +49,7 @@ def _extract_decoded(source: Source, options: argparse.Namespace, progress: Prog
     if not isinstance(source, NodeSource):
         cause = f"--decode is for stores and array files, and this is of kind {source.kind}"
         raise UnsupportedError(source.location, cause)
-    stored = source.require_array((options.item or "").replace("\\", "/").strip("/"))
+    stored = source.require_array(item_path(options.item))
     if note := coding_of(stored).note:
         source.problems.add(stored.location, note)
     extract_array(

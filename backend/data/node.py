@@ -99,6 +99,11 @@ class LazyChildren(Mapping[str, Node]):
         return sum(1 for _ in self)
 
 
+def item_path(item: str | None) -> str:
+    """The path of a node, from an item as a user typed it: with either slash, or none at all."""
+    return (item or "").replace("\\", "/").strip("/")
+
+
 def join(*parts: str) -> str:
     """A node's path within its source, from its parts. The root's is empty."""
     return "/".join(filter(None, parts))

@@ -13,7 +13,7 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.data.array import ArrayData
 from runglass.backend.data.array_part import ArrayPart, ChunkCache
 from runglass.backend.data.indexing import Subscript
-from runglass.backend.data.node import Node, SourceLink, join, type_name
+from runglass.backend.data.node import Node, SourceLink, item_path, join, type_name
 from runglass.backend.data.source import Source
 from runglass.backend.data.whole_array import extract_array, verify_array
 from runglass.backend.files import Location, Tree
@@ -113,7 +113,7 @@ class NodeSource(Source):
         *,
         overwrite: bool = False,
     ) -> None:
-        array = self.require_array((item or "").replace("\\", "/").strip("/"))
+        array = self.require_array(item_path(item))
         sources = self.protected_from(output)
         extract_array(array, selection, output, progress, overwrite=overwrite, sources=sources)
 

@@ -22,7 +22,7 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.core.units import format_bytes
 from runglass.backend.data.columns import natural_key
 from runglass.backend.data.indexing import Subscript
-from runglass.backend.data.node import LazyChildren, Node, SourceLink
+from runglass.backend.data.node import LazyChildren, Node, SourceLink, item_path
 from runglass.backend.data.node_source import NodeSource
 from runglass.backend.data.source import Source
 from runglass.backend.files import Location, Place, Tree, ZipTree
@@ -149,7 +149,7 @@ class FolderSource(NodeSource):
         overwrite: bool = False,
     ) -> None:
         """`item` is the path of a source in the folder, and may go on to an array inside that."""
-        path = (item or "").replace("\\", "/").strip("/")
+        path = item_path(item)
         require_inside(self.tree, path)
         link, within = self._link_on(path.split("/"))
         if link is None:

@@ -12,7 +12,7 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.core.waiting import one_look
 from runglass.backend.data.array import ArrayData
 from runglass.backend.data.indexing import Subscript
-from runglass.backend.data.node import Node
+from runglass.backend.data.node import Node, item_path
 from runglass.backend.data.node_source import NodeSource
 from runglass.backend.files import Location, Tree
 from runglass.backend.files.tree import require_inside
@@ -110,7 +110,7 @@ class Trace(NodeSource):
 
     def require_array(self, path: str) -> ArrayData:
         """The array at a path, or the variable or the statistic of that name."""
-        item = (path or self.opened_at).replace("\\", "/").strip("/")
+        item = item_path(path or self.opened_at)
         require_inside(self.tree, item)
         for candidate in (f"{POSTERIOR}/{item}", f"{STATS}/{item}", item) if item else ():
             node = self.node(candidate)
