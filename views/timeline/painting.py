@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QFont, QPainter, QPen
 
 from runglass.backend.data.series.tracks import Span, Track
 from runglass.models.headings import HeadingPiece, heading_of
-from runglass.models.items import one_line
+from runglass.models.items import LEFT, RIGHT, one_line
 from runglass.models.strokes import LaneStrokes, PlotStrokes
 from runglass.models.ticks import Tick, clock_ticks, date_ticks, fitting_ticks, linear_ticks
 from runglass.models.timeline import DATES_FROM, TimelineScene
@@ -18,8 +18,6 @@ from runglass.views.timeline.layout import TimelineLayout, TrackRow
 from runglass.views.timeline.lines import LinePainter, draw_rows, faded
 from runglass.views.timeline.pictures import TrackPicture
 
-_RIGHT = (Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter).value
-_LEFT = (Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter).value
 _CENTRE = Qt.AlignmentFlag.AlignCenter.value
 
 #: Seconds read as on a clock from here on. Dates end with the year 9999.
@@ -112,7 +110,7 @@ class TimelinePainter:
     def _paint_ranges(self) -> None:
         for band in self._scene.tracks.bands:
             shaded = self._shade((band.start, band.stop), faded(self._theme.color("faint"), 0.17))
-            self._labels.append((shaded, one_line(band.label), "muted", _RIGHT))
+            self._labels.append((shaded, one_line(band.label), "muted", RIGHT))
         if self._scene.selected:
             self._shade(self._scene.selected, faded(self._theme.color("accent"), 0.13))
 
@@ -142,7 +140,7 @@ class TimelinePainter:
             width = self._metrics.horizontalAdvance(label) + 10
             left = min(x - width / 2 + 4, area.right() - width - self._metrics.height())
             room = QRectF(left, area.top(), width, area.height())
-            self._labels.append((room, label, mark.color, _LEFT))
+            self._labels.append((room, label, mark.color, LEFT))
 
     def _paint_row(self, row: TrackRow) -> None:
         picture = self._pictures(row.track)
@@ -173,7 +171,7 @@ class TimelinePainter:
                 painter.fillRect(QRectF(*bar).translated(area.topLeft()), shade)
         painter.setPen(self._theme.color("text"))
         beside = QRectF(8, area.top(), area.left() - 15, area.height())
-        painter.drawText(beside, _RIGHT, self._elided(row.track.title, beside.width()))
+        painter.drawText(beside, RIGHT, self._elided(row.track.title, beside.width()))
 
     def _paint_y_axis(self, area: QRectF, strokes: PlotStrokes | None) -> None:
         """The ticks of an image that was made for another height are stretched with it."""
@@ -230,7 +228,7 @@ class TimelinePainter:
             painter.setFont(self._font if place else self._bold)
             painter.setPen(self._theme.color("muted" if has_swatch else color))
             text = self._elided(text, room.width() - 12)
-            painter.drawText(room, _LEFT, text)
+            painter.drawText(room, LEFT, text)
             room.setLeft(room.left() + painter.fontMetrics().horizontalAdvance(text) + 12)
         painter.setFont(self._font)
         self._write_labels(room)
