@@ -66,10 +66,6 @@ class ByteCache(Generic[K, V]):
             self.put(key, value)
         return value
 
-    def discard(self, key: K) -> None:
-        with self._lock:
-            self._remove(key)
-
     def clear(self) -> None:
         with self._lock:
             self._values.clear()

@@ -79,11 +79,6 @@ class Anatomy:
                 self.blocks = [replace(block, projection=None) for block in self.blocks]
 
     @property
-    def head_size(self) -> int:
-        """That of the widest heads. Nearly all models have one size."""
-        return max(block.head_size for block in self.blocks)
-
-    @property
     def adds_up(self) -> bool:
         """Whether every block's output is its input plus its mixer's and its MLP's."""
         return all(block.mlp_output is not None for block in self.blocks)

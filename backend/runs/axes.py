@@ -1,14 +1,12 @@
 """What the queries and keys of a set of attention stand for: tokens, or a picture's patches."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from runglass.backend.core.errors import DamagedError
 from runglass.backend.core.units import format_count
 from runglass.backend.files.tree import leads_outside
 from runglass.backend.runs.documents import as_count
-from runglass.backend.runs.spelling import token_labels
 from runglass.backend.runs.tokens import Token, parse_prompt_tokens
 
 
@@ -44,10 +42,6 @@ class AttentionAxis:
     def is_own(self) -> bool:
         """Whether it is the run's prompt and generated text, which grows by step."""
         return self.name == OWN_TOKENS.name
-
-    @cached_property
-    def labels(self) -> list[str]:
-        return token_labels([token.text for token in self.tokens])
 
 
 OWN_TOKENS = AttentionAxis("tokens")

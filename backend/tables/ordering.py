@@ -67,7 +67,6 @@ class RecordOrder(NamedTuple):
 class OrderedRecords:
     """Records' numbers in a `RecordOrder`."""
 
-    order: RecordOrder
     numbers: RecordNumbers
     #: For each record of the table: its place in `numbers` plus one, or zero.
     _places: NDArray[Any]
@@ -121,7 +120,7 @@ def order_records(
             places[part] = np.arange(first, first + len(part)) + 1
             numbers.append(part)
             progress.check()
-    return OrderedRecords(order, numbers.view(), kept(places))
+    return OrderedRecords(numbers.view(), kept(places))
 
 
 def count_values(

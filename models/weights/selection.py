@@ -67,7 +67,6 @@ class WeightsState(ViewState, frozen=True):
 class OpenedTensor(NamedTuple):
     """A tensor that is ready for the array view."""
 
-    name: str
     values: ArrayPart
     #: What has to be said beside any picture of it.
     note: str
@@ -155,7 +154,7 @@ def _open(weights: Weights, name: str, fragments: int | None, progress: Progress
         notes.append(trouble)
     # A cache of its own, since one that outlived it would keep a decoded tensor alive.
     values = ArrayPart(array, None, ChunkCache(_CHUNK_CACHE_BYTES), weights.problems)
-    return OpenedTensor(name, values, "\n".join(notes))
+    return OpenedTensor(values, "\n".join(notes))
 
 
 def _worth_seeing(tensors: Iterable[TensorInfo]) -> str | None:
