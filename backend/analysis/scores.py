@@ -16,6 +16,7 @@ from runglass.backend.core.disk_cache import cache_path, trim_cache
 from runglass.backend.core.errors import OutputError
 from runglass.backend.core.progress import Progress
 from runglass.backend.core.waiting import one_look
+from runglass.backend.data.float16 import float16_table
 from runglass.backend.runs.attention import Attention, Head
 from runglass.backend.runs.axes import PatchGrid
 from runglass.backend.runs.precision import Matrix, as_float32
@@ -226,7 +227,7 @@ def _entropy_terms(weights: NDArray[np.float32]) -> NDArray[np.float32]:
 
 @cache
 def _float16_tables() -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    weights = as_float32(np.arange(2**16, dtype=np.uint16).view(np.float16))
+    weights = float16_table()
     return weights, _entropy_terms(weights)
 
 

@@ -1,11 +1,12 @@
 """A head's weights in their stored precision, and the quick way from there to float32."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from runglass.backend.data.float16 import float16_table
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -20,7 +21,7 @@ def as_float32(values: Matrix) -> NDArray[np.float32]:
     # In blocks, since numpy first widens all the indices to eight bytes.
     converted, bits = np.empty(values.shape, np.float32), values.view(np.uint16)
     for rows in _row_slices(values):
-        _float16_table().take(bits[rows], out=converted[rows], mode="wrap")
+        float16_table().take(bits[rows], out=converted[rows], mode="wrap")
     return converted
 
 
@@ -32,9 +33,3 @@ def float32_blocks(values: Matrix) -> Iterator[tuple[slice, NDArray[np.float32]]
 def _row_slices(values: Matrix) -> Iterator[slice]:
     count = max(1, _BLOCK_CELLS * len(values) // max(1, values.size))
     return (slice(start, start + count) for start in range(0, len(values), count))
-
-
-@cache
-def _float16_table() -> NDArray[np.float32]:
-    with np.errstate(invalid="ignore"):
-        return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend.data.float16 import float16_table
+
 HCT = "hct_v3"
 
 _NATIVE = {
@@ -84,7 +86,7 @@ def to_stored(values: NDArray[np.float32], dtype: str) -> NDArray[Any]:
 
 def as_float32(values: NDArray[Any]) -> NDArray[np.float32]:
     if values.dtype == np.float16:  # a table is several times faster than numpy's cast
-        return _float16_values().take(values.view(np.uint16))
+        return float16_table().take(values.view(np.uint16))
     return values.astype(np.float32, copy=False)
 
 
@@ -95,12 +97,6 @@ def as_matrix(tensor: NDArray[Any]) -> NDArray[Any]:
 def matrix_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     """The last axis gives the columns, and all others the rows."""
     return math.prod(shape[:-1]), shape[-1] if shape else 1
-
-
-@cache
-def _float16_values() -> NDArray[np.float32]:
-    with np.errstate(invalid="ignore"):
-        return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 @cache
