@@ -88,7 +88,7 @@ def _as_line(prefix: bytes, text: bytes) -> bytes:
         return text
     if b'"time"' in text or b'"prefix"' in text:
         own = parse_record(text)
-        fields = {name + "′" * (name in own): value for name, value in fields.items()}
+        fields = {(f"{name}′" if name in own else name): value for name, value in fields.items()}
     rest = text[1:].lstrip()
     between = b"" if rest.startswith(b"}") else b", "
     return json.dumps(fields, ensure_ascii=False).encode()[:-1] + between + rest
