@@ -56,7 +56,7 @@ def _check_attributes(where: Location, groups: list[GroupSurvey], findings: Merg
 
 
 def _row_attributes(group: GroupSurvey) -> list[str]:
-    return [*group.lists, *["n_calc"] * (group.n_calc is not None)]
+    return list(group.lists) if group.n_calc is None else [*group.lists, "n_calc"]
 
 
 def _check_arrays(where: Location, groups: list[GroupSurvey], findings: MergeFindings) -> None:

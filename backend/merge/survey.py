@@ -115,7 +115,7 @@ def _survey_surroundings(tree: Tree, survey: Survey, only: list[str] | None) -> 
                 survey.travelling[name] = listing = list_travelling(tree, name)
                 behind += [join(name, unreadable) for unreadable in listing.unreadable]
             else:
-                behind.append(path + "/" * is_dir)
+                behind.append(f"{path}/" if is_dir else path)
                 if is_dir and only is None and not name.startswith("."):
                     _refuse_broken_groups(tree.child(path), survey.findings)
     for path in behind:

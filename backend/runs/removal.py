@@ -7,13 +7,11 @@ from pathlib import Path
 from runglass.backend.core.errors import OutputError, cause_of
 from runglass.backend.files import Tree, ZipTree
 from runglass.backend.files.bundle import BOOKMARKS, MANIFEST
-from runglass.backend.formats.zarr.names import CHUNK_KEY_PART
+from runglass.backend.formats.zarr.names import CHUNK_KEY_PART, NODE_FILES
 from runglass.backend.runs.layout import EXPLANATION, PARTS, PROMPTS, RUN_ID, TENSORS
 from runglass.backend.runs.run import Run
 
 _ARRAY_DOCUMENTS = (".zarray", "zarr.json")
-_ZARR_DOCUMENTS = (*_ARRAY_DOCUMENTS, ".zattrs", ".zgroup", ".zmetadata")
-# A chunk's key in either version of Zarr, or the part of it between two slashes.
 
 
 def removable_path(run: Run) -> Path | None:
@@ -60,7 +58,7 @@ def _foreign_to_tensors(tensors: Tree) -> Iterator[str]:
     for name, is_dir in tensors.entries():
         if is_dir and _is_array(folder := tensors.child(name)):
             yield from (f"{name}/{other}" for other in _foreign_to_array(folder))
-        elif is_dir or name not in _ZARR_DOCUMENTS:
+        elif is_dir or name not in NODE_FILES:
             yield _entry_name(name, is_dir)
 
 
@@ -74,7 +72,7 @@ def _foreign_to_array(folder: Tree) -> Iterator[str]:
         if CHUNK_KEY_PART.fullmatch(name):
             if is_dir:
                 yield from (f"{name}/{other}" for other in _foreign_to_array(folder.child(name)))
-        elif is_dir or name not in _ZARR_DOCUMENTS:
+        elif is_dir or name not in NODE_FILES:
             yield _entry_name(name, is_dir)
 
 

@@ -7,11 +7,10 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.data.source import Source
 from runglass.backend.files import Place, Tree
 from runglass.backend.formats.folder import is_readable_file, visible_entries
-from runglass.backend.formats.zarr.names import CHUNK_KEY_PART, METADATA_FILES, has_metadata
+from runglass.backend.formats.zarr.names import CHUNK_KEY_PART, NODE_FILES, has_metadata
 from runglass.backend.stores.layout import CODE_FOLDER, SIDES, sides_of
 from runglass.backend.stores.merge_record import RECORD_FILE, WORK_FOLDER
 
-_FILES_OF_A_NODE = (*METADATA_FILES, ".zattrs", ".zmetadata")
 #: How many folders are looked into for metadata, so that a wrong drop is refused at once.
 _FOLDERS_SEARCHED = 400
 _FOLDERS_SEARCHED_ON_REQUEST = 50_000
@@ -43,7 +42,7 @@ def load(place: Place, progress: Progress) -> Source | None:
 
 def _node_of(place: Place) -> Tree | None:
     """The group or array that the place is, or is a file or a chunk folder of."""
-    if place.name not in ("", *_FILES_OF_A_NODE) and not CHUNK_KEY_PART.fullmatch(place.name):
+    if place.name not in ("", *NODE_FILES) and not CHUNK_KEY_PART.fullmatch(place.name):
         return None
     tree = place.tree
     while not has_metadata(tree):

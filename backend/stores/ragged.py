@@ -30,8 +30,6 @@ class GroupMember:
 
     side: str
     name: str
-    #: Within the store.
-    path: str
     array: ArrayData | None
     #: Why there is no array.
     problem: str = ""
@@ -111,13 +109,12 @@ class GroupArrays:
 
     def _add_members(self, root: Tree, side: str, folder: str) -> None:
         for name in child_names(root.child(folder)):
-            path = join(folder, name)
-            node = node_at(root.child(path))
+            node = node_at(root.child(join(folder, name)))
             if node.fault:
                 self._problems.record(node.fault)
             if node.children is None:
                 problem = node.fault.cause if node.fault else ""
-                self.members.append(GroupMember(side, name, path, node.array, problem))
+                self.members.append(GroupMember(side, name, node.array, problem))
 
     def _total(self, array: ArrayData) -> int:
         if array.shape != (self._count + 1,) or array.dtype.kind not in "iu":

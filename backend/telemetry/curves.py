@@ -65,8 +65,7 @@ class CurveReader:
     Its x is a step if it has one. Metrics with equal x share that array.
     """
 
-    def __init__(self, choice: FieldChoice = _BY_STEP) -> None:
-        self._choice = choice
+    def __init__(self) -> None:
         self._columns = LogColumns(FieldRoles())
         #: That of the records from which the roles were guessed, once those were enough.
         self._generation: int | None = None
@@ -74,7 +73,7 @@ class CurveReader:
     def catch_up(self, records: TableRecords, progress: Progress) -> LogCurves:
         if records.generation != self._generation:
             sample = sample_of(records, _SAMPLE_RECORDS, progress)
-            self._columns = LogColumns(sample.roles(self._choice))
+            self._columns = LogColumns(sample.roles(_BY_STEP))
             self._generation = records.generation if sample.size < records.count else None
         for _ in self._columns.read(records, progress):
             pass

@@ -12,8 +12,8 @@ from runglass.backend.files import Place, Tree
 from runglass.backend.files.place import is_whole_zip
 from runglass.backend.formats import hdf5
 from runglass.backend.formats.zarr.metadata import parse_array, read_node
-from runglass.backend.formats.zarr.names import has_metadata
-from runglass.backend.traces.names import GROUPS, METADATA_FILES, POSTERIOR, STATS
+from runglass.backend.formats.zarr.names import NODE_FILES, has_metadata
+from runglass.backend.traces.names import GROUPS, POSTERIOR, STATS
 
 _FIT = 70
 #: How many folders or arrays one search may look into. Detection must not crawl.
@@ -96,7 +96,7 @@ def _has_posterior_draws(root: Node) -> bool:
 def _around(place: Place) -> tuple[Tree | None, list[str]]:
     """The trace that the place is part of, and the folders that lead from it to the place."""
     tree = place.tree
-    if (not place.name or place.name in METADATA_FILES) and is_trace(tree):
+    if (not place.name or place.name in NODE_FILES) and is_trace(tree):
         return tree, []
     inner: list[str] = []
     if not set(GROUPS).isdisjoint(tree.location.path.parts):

@@ -7,7 +7,6 @@ STATS = "sample_stats"
 #: In front of a group's name, it names that group's warm-up twin.
 WARMUP = "warmup_"
 GROUPS = (POSTERIOR, STATS, WARMUP + POSTERIOR, WARMUP + STATS)
-METADATA_FILES = ("zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata")
 
 # The statistics that we interpret: nuts-rs's name first, then ArviZ's and PyMC's.
 LOGP = ("logp", "lp", "model_logp")

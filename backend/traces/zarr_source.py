@@ -8,9 +8,10 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.data.source import path_on_disk
 from runglass.backend.files import Location, Tree, local_paths
 from runglass.backend.files.bundle import verify_files
+from runglass.backend.formats.zarr.names import NODE_FILES
 from runglass.backend.formats.zarr.nodes import node_at
 from runglass.backend.traces.layout import TraceLayout
-from runglass.backend.traces.names import GROUPS, METADATA_FILES, POSTERIOR, STATS, WARMUP
+from runglass.backend.traces.names import GROUPS, POSTERIOR, STATS, WARMUP
 from runglass.backend.traces.source import Trace
 
 
@@ -72,7 +73,7 @@ class ZarrStoreTrace(Trace):
             yield from (name.replace(".zarray", ".zattrs") for name in metadata_files)
 
     def _metadata_files(self) -> Iterator[str]:
-        yield from METADATA_FILES
+        yield from NODE_FILES
         listings = self.tree.side_by_side(lambda group: self.tree.child(group).entries(), GROUPS)
         for group, entries in zip(GROUPS, listings, strict=True):
             for entry in entries:

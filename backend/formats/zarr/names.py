@@ -7,6 +7,8 @@ from runglass.backend.files import Tree
 
 #: A folder that holds one of these is a Zarr group or array.
 METADATA_FILES = ("zarr.json", ".zgroup", ".zarray")
+#: Those, and the documents that may lie beside them.
+NODE_FILES = (*METADATA_FILES, ".zattrs", ".zmetadata")
 #: A file or a folder on the way to a chunk.
 CHUNK_KEY_PART = re.compile(r"(c|\d+)(\.\d+)*")
 
