@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from PySide6.QtCore import QPointF, QSize, Qt
 from PySide6.QtGui import QAction, QGuiApplication, QPainter, QPaintEvent, QTextLayout, QTextOption
@@ -125,6 +126,16 @@ class Inspector(QScrollArea):
         self._layout.setContentsMargins(12, 0, 12, 8)
         self._layout.setSpacing(4)
         self._layout.addStretch()
+
+    @contextmanager
+    def laid_out_once(self) -> Iterator[None]:
+        """Around many changes, since Qt would lay all sections out anew for each that it shows."""
+        self._layout.setEnabled(False)
+        try:
+            yield
+        finally:
+            self._layout.setEnabled(True)
+            self._layout.invalidate()
 
     def show_facts(self, key: str, facts: Iterable[Fact], title: str = "") -> None:
         """Fill the section `key`, headed by `title` or else the key. With no facts it hides."""

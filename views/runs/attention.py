@@ -218,10 +218,11 @@ class AttentionView(RunView):
                 self._load()
 
     def _build_next(self, _: object) -> None:
-        getattr(self, self._unbuilt.pop(0))
-        if not self._unbuilt:
+        getattr(self, part := self._unbuilt.pop(0))
+        if part == "text":  # before it is painted, or it would fill the page for a moment
             wanted = min(self.text.wanted_height(), self._body.height() // 4)
             self._body.setSizes([wanted, self._body.height() - wanted])
+        if not self._unbuilt:
             self._settle_focus()
         self._after_loading()
 

@@ -76,10 +76,11 @@ class RunDetails(QObject):
     def _show(self) -> None:
         # A log's record needs the room, unless no other view would show the rest.
         brief = self._page.current_view == "Telemetry" and len(self._page.view_names) > 1
-        self._show_selection(brief)
-        if self._shown != (self._model.revision, self._model.names, brief):
-            self._shown = self._model.revision, self._model.names, brief
-            self._show_run(brief)
+        with self._inspector.laid_out_once():
+            self._show_selection(brief)
+            if self._shown != (self._model.revision, self._model.names, brief):
+                self._shown = self._model.revision, self._model.names, brief
+                self._show_run(brief)
 
     def _show_selection(self, brief: bool) -> None:
         selection, inspector = self._model.selection, self._inspector

@@ -16,7 +16,7 @@ from runglass.views.runs.token_layout import TokenLayout
 SetLines = Callable[[int, Progress], TokenLayout]
 
 # So many tokens are set within a few milliseconds. More are left to a worker.
-_SET_AT_ONCE = 600
+_SET_AT_ONCE = 300
 
 
 class TokenCanvas(Canvas):

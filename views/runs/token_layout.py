@@ -109,6 +109,7 @@ class TokenLayout:
         #: From one line to the next. Lines of several rows stand further apart.
         self.line_height = len(rows) * self.row_height + (2 if len(rows) == 1 else 12)
         self._muted = QColor()
+        self._has_muted = any(piece.is_muted for row in rows for piece in row)
         self._shaped = lru_cache(_LINES_KEPT)(self._shape)
         self._advances = [self._measure(row, count, progress) for row in rows]
         self._columns = list(map(max, zip(*self._advances, strict=True)))
@@ -153,7 +154,7 @@ class TokenLayout:
         return None
 
     def paint_text(self, painter: QPainter, lines: range, ink: QColor, muted: QColor) -> None:
-        if muted != self._muted:
+        if self._has_muted and muted != self._muted:
             self._muted = muted
             self._shaped.cache_clear()
         painter.setPen(ink)

@@ -7,6 +7,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from runglass.models.runs.thumbnails import Thumbnails
+from runglass.views.runs.text import TokenText
 from tests.backend.runs.made import (
     causal_attention,
     corrupt_head,
@@ -241,3 +242,15 @@ def test_lines_that_were_zoomed_out_again_grow_with_the_steps(page, view):
     page.model.select_step(5)
     settle()
     assert view.lines.view.viewRange()[1] == [0, 32]
+
+
+def test_the_text_never_fills_the_page_while_a_run_opens(window, monkeypatch):
+    heights, paint = set(), TokenText.paint
+
+    def noting_height(text, *arguments):
+        heights.add(text.height())
+        paint(text, *arguments)
+
+    monkeypatch.setattr(TokenText, "paint", noting_height)
+    page = drop(window, DATA / "gpt2_baseline.zip")
+    assert max(heights) < page.height() / 4
