@@ -2,6 +2,8 @@
 
 import os
 
+from runglass.backend.core.duck import duck_connection
+from runglass.backend.core.progress import Progress
 from tests.benchmarks.harness import under
 from tests.support.monkey import Monkey
 from tests.support.window import shown_window
@@ -11,6 +13,9 @@ WARM_UP = 2_000
 
 
 def measure(scratch):
+    # DuckDB loads at the first sort, once. By chance that can come after the warm-up.
+    with duck_connection("", Progress()):
+        pass
     with shown_window() as window:
         monkey = Monkey(window, scratch, int(os.environ.get("SEED", "0")))
         monkey.run(WARM_UP)
