@@ -34,6 +34,12 @@ def timeline(path):
     TelemetryReader(FieldChoice()).catch_up(open_jsonl(path).update(), Progress())
 
 
+def scanned(path):
+    """Only the columns, as DuckDB gives them: no lanes, passes or pyramids."""
+    for batch in open_jsonl(path).update().column_batches(0, Progress()):
+        batch.columns()
+
+
 #: A record's `step` is its number, from `FIRST_STEP` on.
 QUERIES = {
     filtered: "SELECT step FROM read_json(?) WHERE event = 'token.emit' AND entropy > 2",
@@ -62,6 +68,13 @@ def measure(scratch):
 
 def on_lines(path):
     baselines = {work: best_time(lambda work=work: by_duckdb(work, path), 2) for work in QUERIES}
+    scan = min(from_nothing(scanned, path)[1] for _ in range(2))
+    yield within(
+        "Only scanning the columns of 5 M indexed lines, against DuckDB",
+        scan,
+        baselines[timeline],
+        1.5,
+    )
     for work, title in TITLES.items():
         index, first = np.min([from_nothing(work, path) for _ in range(2)], axis=0)
         yield within(f"{title}, 5 M indexed lines, against DuckDB", first, baselines[work], 1.5)
