@@ -1,6 +1,8 @@
 """What planning needs to know of one source group. It is small, since there are thousands."""
 
+import itertools
 import json
+import math
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -28,6 +30,20 @@ OFFSETS_SUFFIX = "_offsets"
 _SMALL_BYTES = 2**18
 
 
+@dataclass(frozen=True)
+class ListedKeys:
+    """The chunk files that an array had. It holds those or the others, whichever are fewer."""
+
+    keys: frozenset[str] = frozenset()
+    are_the_others: bool = True
+
+    def __contains__(self, key: object) -> bool:
+        return (key in self.keys) != self.are_the_others
+
+
+_ALL_KEYS = ListedKeys()
+
+
 class ArraySurvey(NamedTuple):
     length: int
     chunk_length: int
@@ -36,6 +52,7 @@ class ArraySurvey(NamedTuple):
     chunks: int
     #: How many of the chunks are not stored, and read as the fill value.
     absent_chunks: int
+    listed_keys: ListedKeys
     #: The last entry of an offsets array, and None for any other.
     last_offset: int | None
     #: All the rest of its metadata, as JSON text that like arrays share.
@@ -167,6 +184,7 @@ def _survey_array(tree: Tree, files: dict[str, int], group: GroupSurvey) -> Arra
     strays = [key for key in files if key not in chunks and key != "zarr.json"]
     array.require_stated_separator(strays)
     group.strays += [f"{name}/{key}" for key in strays]
+    array.listed_keys = listed = _listed_keys(chunks, array.metadata)
     return ArraySurvey(
         length=array.shape[0],
         chunk_length=array.chunks[0],
@@ -174,9 +192,20 @@ def _survey_array(tree: Tree, files: dict[str, int], group: GroupSurvey) -> Arra
         stored_bytes=sum(files[key] for key in chunks),
         chunks=array.chunk_count,
         absent_chunks=array.absent_chunks(chunks),
+        listed_keys=listed,
         last_offset=_last_offset(array, group.n_calc) if name.endswith(OFFSETS_SUFFIX) else None,
         form=sys.intern(json.dumps(_form(array))),
     )
+
+
+def _listed_keys(stored: set[str], metadata: ArrayMetadata) -> ListedKeys:
+    steps = metadata.shards or metadata.chunks
+    grid = [-(-length // step) for length, step in zip(metadata.shape, steps, strict=True)]
+    if len(stored) == math.prod(grid):
+        return _ALL_KEYS
+    if 2 * len(stored) < math.prod(grid):
+        return ListedKeys(frozenset(stored), are_the_others=False)
+    return ListedKeys(frozenset(map(metadata.key, itertools.product(*map(range, grid)))) - stored)
 
 
 def _is_chunk(key: str, metadata: ArrayMetadata) -> bool:

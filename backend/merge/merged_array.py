@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runglass.backend.core import limits
-from runglass.backend.merge.group_survey import GroupSurvey
+from runglass.backend.merge.group_survey import GroupSurvey, ListedKeys
 
 #: The first source's chunk length is tiny if another's is over this many times as long.
 _TINY = 4
@@ -25,7 +25,8 @@ class SourceRows(NamedTuple):
     start: int
     stop: int
     #: What offsets gain.
-    base: int = 0
+    base: int
+    listed_keys: ListedKeys
 
 
 class Shard(NamedTuple):
@@ -145,7 +146,8 @@ class MergedArray:
         base = 0
         for index, group in enumerate(self.sources):
             array = group.arrays[self.name]
-            yield SourceRows(group.path, int(self.is_offsets and index > 0), array.length, base)
+            start = int(self.is_offsets and index > 0)
+            yield SourceRows(group.path, start, array.length, base, array.listed_keys)
             base += array.last_offset or 0
 
 

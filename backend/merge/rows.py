@@ -69,6 +69,7 @@ def _opened(tree: Tree, name: str, merged: ZarrArray, piece: SourceRows) -> Zarr
     widened = source.dtype.kind in "iu" and merged.dtype == np.int64
     if not same_rows or not (widened or source.dtype == merged.dtype):
         raise changed_meanwhile(source.node.tree.label())
+    source.listed_keys = piece.listed_keys
     return source
 
 

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -63,6 +63,8 @@ class ZarrArray(ArrayData):
         self.fill_marks_missing = is_xarrays and node.document.get("fill_value") is not None
         self._shards = ShardReader(node, self.metadata) if self.metadata.shards else None
         self._files = ChunkFiles(node.tree, self.metadata)
+        #: The keys of chunk files that are known to exist, so that missing one is an error.
+        self.listed_keys: Container[str] = ()
 
     def key(self, index: ChunkIndex) -> str:
         """The file that holds a chunk."""
@@ -172,12 +174,19 @@ class ZarrArray(ArrayData):
     def _stored(self, index: ChunkIndex) -> bytes | None:
         key = self.key(index)
         try:
-            data = self._shards.read(key, index) if self._shards else self.node.tree.read(key)
+            if self._shards:
+                data = self._shards.read(key, index, if_missing=self._require_unlisted)
+            elif (data := self.node.tree.read(key)) is None:
+                self._require_unlisted(key)
         except DECODE_ERRORS as error:
             raise self._corrupt(index, error) from error
         if data is None:
             self._files.require_not_misplaced(self._file_index(index))
         return data
+
+    def _require_unlisted(self, key: str) -> None:
+        if key in self.listed_keys:
+            raise DamagedError(self.node.tree.label(key), "was listed, but is not found now")
 
     def _decoded(self, index: ChunkIndex, data: bytes | None) -> NDArray[Any] | None:
         if data is None:

@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +49,13 @@ class ShardReader:
         )
         self._last: tuple[tuple[str, str, str], _Shard] | None = None
 
-    def read(self, key: str, chunk: tuple[int, ...]) -> bytes | None:
-        """None for a chunk that was never written."""
+    def read(
+        self, key: str, chunk: tuple[int, ...], if_missing: Callable[[str], None]
+    ) -> bytes | None:
+        """None for a chunk that was never written. `if_missing` gets an absent shard's key."""
         shard = self._shard(key)
         if shard is None:
+            if_missing(key)
             return None
         within = tuple(i % count for i, count in zip(chunk, self.per_shard, strict=True))
         offset, length = shard.places[within].tolist()

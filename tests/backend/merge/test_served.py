@@ -114,11 +114,24 @@ def test_a_fault_is_named_and_the_merge_resumes(serve, source, destination):
     assert_concatenated(source, destination)
 
 
-def test_a_chunk_that_goes_during_the_merge_is_no_fill_value(serve, source, destination):
-    request, chunk = MergeRequest(serve("http").url("store"), destination), "a/g1.zarr/x/c/1"
-    with pytest.raises(DamagedError, match=r"g1\.zarr: changed during the merge"):
-        merge(request, Inline(), Progress(), lambda plan: (source / chunk).unlink())
+@pytest.mark.parametrize(("kind", "chunk"), [("http", "x/c/1"), ("", "x/c/1"), ("", "y/c/0")])
+def test_a_file_that_goes_during_the_merge_is_no_fill_value(
+    kind, chunk, serve, source, destination
+):
+    request = MergeRequest(serve(kind).url("store") if kind else source, destination)
+    with pytest.raises(DamagedError, match=f"{chunk}: was listed, but is not found now"):
+        merge(request, Inline(), Progress(), lambda plan: (source / "a/g1.zarr" / chunk).unlink())
     assert not groups_in(destination)
+
+
+def test_a_listed_chunk_that_is_not_found_is_no_fill_value(serve, source, destination):
+    server, chunk = serve("s3"), "x/c/1"
+    server.fail(f"g1.zarr/{chunk}", 404)
+    with pytest.raises(DamagedError, match=f"g1.zarr/{chunk}: was listed, but is not found"):
+        merged(server.url("store"), destination)
+    server.heal()
+    merged(server.url("store"), destination)
+    assert_concatenated(source, destination)
 
 
 def test_cancel_ends_a_workers_wait_for_the_server(serve, destination):
