@@ -103,6 +103,8 @@ def calendar_dates(counts: NDArray[Any], units: str, calendar: str) -> list[str]
     coding = _elapsed_coding(units, calendar, whole=counts.dtype.kind != "f")
     elapsed = coarsest(coding.decode(counts, np.zeros(counts.shape, bool)))
     months, ages = _months_and_days(elapsed.astype("M8[D]").astype(np.int64), calendar)
+    if calendar == "julian" and (months[~np.isnat(elapsed)] < np.datetime64("0001-01")).any():
+        raise ValueError("the julian calendar has no year before 1")
     dates = []
     for month, age, moment in zip(months.astype(str), ages, elapsed.astype(str), strict=True):
         # Days are equally long in all calendars, so numpy's time of day holds.
@@ -173,9 +175,9 @@ def _nanoseconds_from_1970(reference: str, calendar: str) -> int:
 
 def _days_from_1970(year: int, month: int, day: int, calendar: str) -> int:
     """The days since the calendar's own 1970-01-01."""
+    if calendar in (*_MIXED_CALENDARS, "julian") and year < 1:
+        raise ValueError(f"the {calendar} calendar has no year {year}")
     if calendar in _MIXED_CALENDARS and (year, month, day) < _FIRST_GREGORIAN_DAY:
-        if year < 1:
-            raise ValueError(f"the standard calendar has no year {year}")
         return _days_from_1970(year, month, day, "julian") + _JULIAN_DELAY_IN_1970
     if calendar not in _MONTH_LENGTHS:
         return int(np.datetime64(f"{year:04}-{month:02}-{day:02}").astype(np.int64))

@@ -131,6 +131,12 @@ def test_dates_that_numpy_lacks_are_text(units, calendar, counts, dates):
     assert calendar_dates(np.array(counts), units, calendar) == dates.split()
 
 
+@pytest.mark.parametrize(("count", "since"), [(2451545, "-4713-01-01"), (-1, "0001-01-01")])
+def test_julian_years_before_the_first_are_refused_rather_than_miscounted(count, since):
+    with pytest.raises(ValueError, match="has no year"):
+        calendar_dates(np.array([count]), f"days since {since}", "julian")
+
+
 @pytest.mark.parametrize(
     ("attributes", "said"),
     [
