@@ -71,3 +71,7 @@ def test_mutated_documents_agree_with_the_standard_library():
                 json.loads(damaged)
         else:
             assert json.dumps(parsed) == json.dumps(json.loads(damaged))
+
+
+def test_a_numpy_type_is_written_as_text():
+    assert strict_json([np.float32, np.float32(2)]) == """["<class 'numpy.float32'>", 2.0]"""
