@@ -149,11 +149,17 @@ class _SpanIndex:
 
 
 class SpanTable(FileTable):
-    """The file `name` of `tree`, which may be packed, may grow and may be written anew."""
+    """The file `name` of `tree`, which may be packed, may grow and may be written anew.
 
-    def __init__(self, tree: Tree, name: str, finder: FindCutter) -> None:
+    With `ends_at_rest`, a followed file counts as finished once it is left alone. That suits a
+    layout whose last record may be whole without any sign of it.
+    """
+
+    def __init__(
+        self, tree: Tree, name: str, finder: FindCutter, *, ends_at_rest: bool = False
+    ) -> None:
         super().__init__(tree, name)
-        self._finder = finder
+        self._finder, self._ends_at_rest = finder, ends_at_rest
         self._content: JsonlContent | None = None
         self._index: _SpanIndex | None = None
         self._generation = 0
@@ -183,7 +189,8 @@ class SpanTable(FileTable):
                 index.digest = digest
 
     def is_being_written(self) -> bool:
-        return self._tree.written_at(self._name) is not None and not self._has_rested()
+        can_tell = self._ends_at_rest and self._tree.written_at(self._name) is not None
+        return can_tell and not self._has_rested()
 
     def stamp(self) -> str:
         """It also changes when a last record has waited long enough for its line's end."""
@@ -195,6 +202,8 @@ class SpanTable(FileTable):
         self.records = TableRecords(generation=self._generation)
 
     def _has_rested(self) -> bool:
+        if not self._ends_at_rest:
+            return False
         return has_rested(self._tree, self._name, changed_at=self._changed_at)
 
     def _attach(self, stamp: str) -> None:

@@ -66,6 +66,8 @@ class LogShelf:
             source = opened.source
             may_rest = growing and source.table.is_being_written()
             records = source.update(progress, growing=growing)
+            # The update may have found a change, which counts as new however old it is.
+            may_rest = may_rest or (records.waiting and source.table.is_being_written())
             curves = opened.reader.catch_up(records, progress)
             self._unfinished.pop(log.path, None)
             if may_rest and records.waiting:

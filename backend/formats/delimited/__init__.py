@@ -45,7 +45,8 @@ def load(place: Place, progress: Progress) -> Source | None:
 
     if not place.name:
         return None
-    table = SpanTable(place.tree, place.name, FindCutter(_find_cutter, "has no row of a table"))
+    finder = FindCutter(_find_cutter, "has no row of a table")
+    table = SpanTable(place.tree, place.name, finder, ends_at_rest=True)
     return DescribedSource("csv", place.location, place.tree, table)
 
 

@@ -1,5 +1,7 @@
 """Runs that are written while they are open."""
 
+import os
+
 import pytest
 
 from runglass.backend.core.progress import Progress
@@ -50,3 +52,26 @@ def test_a_row_without_its_end_counts_at_rest_unless_a_buffer_cut_it(
         assert last_loss() == 0.5
         monkeypatch.setattr(resting, "REST_SECONDS", 0)
         assert last_loss() == last
+
+
+def test_a_row_without_its_end_counts_at_rest_also_if_it_was_noticed_late(tmp_path, monkeypatch):
+    def last_loss_after(text):
+        with log.open("ab") as file:
+            file.write(text)
+        os.utime(log, (1e9, 1e9))
+        return sweep.refresh(Progress(), growing=True)[0].summary("loss").last
+
+    (log := tmp_path / "metrics.csv").write_bytes(b"step,loss\n1,0.9\n")
+    monkeypatch.setattr(resting, "REST_SECONDS", 1000)
+    with open_source(tmp_path, kind=SWEEP) as sweep:
+        assert [last_loss_after(text) for text in (b"", b"2,0.8\n", b"3,0.7")] == [0.9, 0.8, 0.8]
+        monkeypatch.setattr(resting, "REST_SECONDS", 0)
+        assert sweep.refresh(Progress(), growing=True)[0].summary("loss").last == 0.7
+
+
+def test_an_open_json_array_is_no_fault_while_its_writer_pauses(tmp_path, monkeypatch):
+    monkeypatch.setattr(resting, "REST_SECONDS", 0)
+    (tmp_path / "log.json").write_text('[{"step": 1, "loss": 2},\n{"step": 2, "loss": 1},\n')
+    with open_source(tmp_path / "log.json") as table:
+        records = table.update(Progress(), growing=True)
+        assert (records.count, list(table.problems)) == (2, [])
