@@ -13,10 +13,10 @@ WARM_UP = 2_000
 
 
 def measure(scratch):
-    # DuckDB loads at the first sort, once. By chance that can come after the warm-up.
-    with duck_connection("", Progress()):
-        pass
     with shown_window() as window:
+        # DuckDB loads at the first sort, once. By chance that can come after the warm-up.
+        with duck_connection("", Progress()):
+            pass
         monkey = Monkey(window, scratch, int(os.environ.get("SEED", "0")))
         monkey.run(WARM_UP)
         before = monkey.rest()
