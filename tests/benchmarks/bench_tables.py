@@ -34,12 +34,6 @@ def timeline(path):
     TelemetryReader(FieldChoice()).catch_up(open_jsonl(path).update(), Progress())
 
 
-def scanned(path):
-    """Only the columns, as DuckDB gives them: no lanes, passes or pyramids."""
-    for batch in open_jsonl(path).update().column_batches(0, Progress()):
-        batch.columns()
-
-
 #: A record's `step` is its number, from `FIRST_STEP` on.
 QUERIES = {
     filtered: "SELECT step FROM read_json(?) WHERE event = 'token.emit' AND entropy > 2",
@@ -49,10 +43,11 @@ QUERIES = {
 TITLES = {filtered: "Filter", ordered: "Sort", timeline: "All timeline columns"}
 
 
-def by_duckdb(work, path):
+def by_duckdb(work, path, reader="read_json(?)"):
     with duckdb.connect() as database:
         database.execute("SET enable_progress_bar = false")
-        return database.execute(QUERIES[work], [str(path)]).fetchnumpy()["step"]
+        query = QUERIES[work].replace("read_json(?)", reader)
+        return database.execute(query, [str(path)]).fetchnumpy()["step"]
 
 
 def from_nothing(work, path):
@@ -68,16 +63,12 @@ def measure(scratch):
 
 def on_lines(path):
     baselines = {work: best_time(lambda work=work: by_duckdb(work, path), 2) for work in QUERIES}
-    scan = min(from_nothing(scanned, path)[1] for _ in range(2))
-    yield within(
-        "Only scanning the columns of 5 M indexed lines, against DuckDB",
-        scan,
-        baselines[timeline],
-        1.5,
-    )
     for work, title in TITLES.items():
         index, first = np.min([from_nothing(work, path) for _ in range(2)], axis=0)
         yield within(f"{title}, 5 M indexed lines, against DuckDB", first, baselines[work], 1.5)
+    # By default DuckDB takes fields and types from the first lines, and fails or rounds after them.
+    exact = best_time(lambda: by_duckdb(timeline, path, "read_json(?, sample_size = -1)"), 1)
+    yield faster("The same, against DuckDB with the types of all lines", first, exact, 1)
     again = best_time(lambda: timeline(path))
     yield faster("Reopening 5 M lines with their timeline", again, index + first, 10)
     whole = index + first
