@@ -72,9 +72,10 @@ class BrowserPage(Page):
     def _describe(self) -> None:
         view = self._built.get(self.current_view)
         told = view.description if view else InspectorContent()
-        for key, section in itertools.zip_longest(_SECTIONS, told.sections):
-            title, facts = section or ("", ())
-            self.inspector.show_facts(key, facts, title)
+        with self.inspector.laid_out_once():
+            for key, section in itertools.zip_longest(_SECTIONS, told.sections):
+                title, facts = section or ("", ())
+                self.inspector.show_facts(key, facts, title)
         if told.tree is not self._shown_tree:
             self._shown_tree = told.tree
             self._values.set_value(told.tree or {})
