@@ -1,9 +1,9 @@
 """JSON documents: read as Python writes them (NaN allowed), written strictly (null for NaN)."""
 
+import functools
 import json
 import math
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -77,8 +77,7 @@ def strict_json(value: Any, indent: int | None = None) -> str:
 
 
 def _plain(value: Any) -> Any:
-    # While numpy is not loaded, there are none of its values.
-    if (np := sys.modules.get("numpy")) and isinstance(value, np.ndarray | np.generic):
+    if _is_numpy_value(type(value)):
         value = value.tolist()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
@@ -87,3 +86,10 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value
+
+
+@functools.lru_cache(256)
+def _is_numpy_value(kind: type) -> bool:
+    """By name, so that numpy need not be loaded."""
+    names = {f"{base.__module__}.{base.__name__}" for base in kind.__mro__}
+    return not names.isdisjoint(("numpy.ndarray", "numpy.generic"))
