@@ -278,7 +278,8 @@ class SpanTable(FileTable):
         """The tail is not covered, so that it is judged anew whenever the file changes."""
         last = index.cutter.cut(tail, is_last=True)
         self.attributes = index.cutter.attributes(content, tail)
-        if waiting := growing and bool(last.spans or last.invalid):
+        is_closed = not (self._ends_at_rest or last.invalid) and tail.endswith(b"}")
+        if waiting := growing and bool(last.spans or last.invalid) and not is_closed:
             last = CutText()
         index.store(last)
         faults = index.faults_in(tail, last)

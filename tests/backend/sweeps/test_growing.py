@@ -75,3 +75,10 @@ def test_an_open_json_array_is_no_fault_while_its_writer_pauses(tmp_path, monkey
     with open_source(tmp_path / "log.json") as table:
         records = table.update(Progress(), growing=True)
         assert (records.count, list(table.problems)) == (2, [])
+
+
+def test_a_closed_object_after_a_prefix_needs_no_line_end(tmp_path):
+    lines = [f'INFO {{"step": {step}, "loss": {1 / step}}}' for step in (1, 2, 4)]
+    (tmp_path / "log.json").write_text("\n".join(lines))
+    with open_source(tmp_path, kind=SWEEP) as sweep:
+        assert sweep.refresh(Progress(), growing=True)[0].summary("loss").last == 0.25
