@@ -1,6 +1,5 @@
 """JSON documents: read as Python writes them (NaN allowed), written strictly (null for NaN)."""
 
-import functools
 import json
 import math
 import re
@@ -77,7 +76,7 @@ def strict_json(value: Any, indent: int | None = None) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if _is_numpy_value(type(value)):
+    if hasattr(value, "tolist") and _is_numpy_value(type(value)):
         value = value.tolist()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
@@ -88,7 +87,6 @@ def _plain(value: Any) -> Any:
     return value
 
 
-@functools.lru_cache(256)
 def _is_numpy_value(kind: type) -> bool:
     """By name, so that numpy need not be loaded."""
     names = {f"{base.__module__}.{base.__name__}" for base in kind.__mro__}
