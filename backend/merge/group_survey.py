@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import operator
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -199,8 +200,7 @@ def _survey_array(tree: Tree, files: dict[str, int], group: GroupSurvey) -> Arra
 
 
 def _listed_keys(stored: set[str], metadata: ArrayMetadata) -> ListedKeys:
-    steps = metadata.shards or metadata.chunks
-    grid = [-(-length // step) for length, step in zip(metadata.shape, steps, strict=True)]
+    grid = metadata.file_grid
     if len(stored) == math.prod(grid):
         return _ALL_KEYS
     if 2 * len(stored) < math.prod(grid):
@@ -213,8 +213,7 @@ def _is_chunk(key: str, metadata: ArrayMetadata) -> bool:
     if len(parts) != len(metadata.shape) or not all(part.isdecimal() for part in parts):
         return False
     index = tuple(map(int, parts))
-    axes = zip(index, metadata.shards or metadata.chunks, metadata.shape, strict=True)
-    return metadata.key(index) == key and all(i * step < length for i, step, length in axes)
+    return metadata.key(index) == key and all(map(operator.lt, index, metadata.file_grid))
 
 
 def _last_offset(array: ZarrArray, n_calc: int | None) -> int:

@@ -37,11 +37,6 @@ class ChunkFiles:
         return self._metadata.with_other_separator()
 
     @functools.cached_property
-    def _grid(self) -> tuple[int, ...]:
-        lengths = self._metadata.shards or self._metadata.chunks
-        return tuple(-(-n // step) for n, step in zip(self._metadata.shape, lengths, strict=True))
-
-    @functools.cached_property
     def _has_few_files_all_in_place(self) -> bool:
         if self._tree.location.is_remote:  # there, a listing cannot be cut short
             return False
@@ -122,4 +117,4 @@ class ChunkFiles:
         return None
 
     def _is_in_grid(self, index: FileIndex) -> bool:
-        return all(map(operator.lt, index, self._grid))
+        return all(map(operator.lt, index, self._metadata.file_grid))

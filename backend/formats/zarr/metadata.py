@@ -1,5 +1,6 @@
 """Zarr metadata, read without zarr-python: its import is slow, and it trusts what it reads."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,6 +38,12 @@ class ArrayMetadata:
     codecs: tuple[Codec, ...]
     key_prefix: str
     key_separator: str
+
+    @functools.cached_property
+    def file_grid(self) -> tuple[int, ...]:
+        """How many chunk files, or shards, lie along each axis."""
+        steps = self.shards or self.chunks
+        return tuple(-(-length // step) for length, step in zip(self.shape, steps, strict=True))
 
     def key(self, index: tuple[int, ...]) -> str:
         """The file that holds a chunk, or a shard."""
