@@ -278,8 +278,9 @@ class SpanTable(FileTable):
         """The tail is not covered, so that it is judged anew whenever the file changes."""
         last = index.cutter.cut(tail, is_last=True)
         self.attributes = index.cutter.attributes(content, tail)
-        is_closed = not (self._ends_at_rest or last.invalid) and tail.endswith(b"}")
-        if waiting := growing and bool(last.spans or last.invalid) and not is_closed:
+        # A closed object cannot grow, but a row can, whatever it ends with.
+        may_grow = self._ends_at_rest or not tail.endswith(b"}")
+        if waiting := growing and bool(last.invalid or (last.spans and may_grow)):
             last = CutText()
         index.store(last)
         faults = index.faults_in(tail, last)

@@ -53,7 +53,7 @@ def frontmost(
 ) -> Ranks:
     """For each pixel, the highest rank of the runs that cover it, or 0.
 
-    `extents` are those of each line, and `row_of` gives a new array of their pixel rows. The cost
+    `extents` are those of each line, and `row_of` turns them into rows of pixels. The cost
     does not depend on the runs' lengths: a run is two blocks of 2ⁿ rows that may overlap, and all
     blocks of one size are then halved together, down to single rows.
     """
