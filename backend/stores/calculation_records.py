@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
+from runglass.backend.data.array_part import ArrayPart, ChunkCache
 from runglass.backend.data.coded_column import CodedColumn
 from runglass.backend.data.fields import unique_name
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.table import FieldColumn, RecordBatch, TableRecords
 from runglass.backend.data.table_arrays import ArrayBatch, FieldArrays
 from runglass.backend.stores.calculations import Calculation, CalculationGroup, Calculations
@@ -125,5 +126,7 @@ def _scalars_of(
             continue
         if not member.is_offsets and arrays.ranked_choices(member, array)[0][1] == ONE_EACH:
             with source.problems.recording():
-                values, corrupt, _ = source.part(array).read_intact((), progress)
+                # The source's own cache would keep every group's arrays open.
+                uncached = ArrayPart(array, None, ChunkCache(0), source.problems)
+                values, corrupt, _ = uncached.read_intact((), progress)
                 yield member.label, np.ma.array(values, mask=False if corrupt is None else corrupt)

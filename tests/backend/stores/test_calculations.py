@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import zarr
@@ -5,6 +7,8 @@ import zarr
 from runglass.backend.core.progress import Progress
 from runglass.backend.files import Folder
 from runglass.backend.formats.registry import open_source
+from runglass.backend.formats.zarr.array import ZarrArray
+from runglass.backend.stores.calculation_records import read_scalars
 from runglass.backend.stores.layout import find_layout
 from runglass.backend.stores.overview import usage_by_dataset
 from runglass.backend.stores.ragged import ONE_EACH
@@ -114,3 +118,16 @@ def test_offsets_out_of_order_give_no_slice(tmp_path):
     shares = Opened(tmp_path).shares(0)
     assert "out of order" in shares["x"].problem
     assert shares["e"].rows == range(1)
+
+
+def test_reading_the_scalars_keeps_no_array_open(tmp_path):
+    def open_arrays():
+        gc.collect()
+        return sum(type(each) is ZarrArray for each in gc.get_objects())
+
+    for number in range(3):
+        write_group(tmp_path / f"g{number}.zarr", rows_named("a", "b"), energy=np.full(2, number))
+    opened, before = Opened(tmp_path), open_arrays()
+    scalars = read_scalars(opened.store, opened.layout, opened.table, Progress())
+    assert scalars["energy"].tolist() == [0, 0, 1, 1, 2, 2]
+    assert open_arrays() == before
