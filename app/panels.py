@@ -66,8 +66,8 @@ class Panels(QWidget):
         column(self.notice, self._down, grow=self._down, into=self)
 
     def add_page(self, page: QWidget, inspector: QWidget) -> None:
-        self._pages.addWidget(page)
-        self._inspectors.addWidget(inspector)
+        _add_unseen(self._pages, page)
+        _add_unseen(self._inspectors, inspector)
 
     def show_page(self, page: Page | None, *, has_sources: bool) -> None:
         """With nothing open, the welcome page has the window to itself."""
@@ -140,6 +140,14 @@ class Panels(QWidget):
         has_content["sources"] |= self.bookmarks.count() > 0
         for name, side in self._sides.items():
             side.setVisible(self._wanted[name] and has_content[name] and name not in self._folded)
+
+
+def _add_unseen(stack: QStackedWidget, widget: QWidget) -> None:
+    """Qt paints anew all that lies within a newcomer's size, although that stays hidden."""
+    size = widget.size()
+    widget.resize(0, 0)
+    stack.addWidget(widget)
+    widget.resize(size)
 
 
 def _headed(title: str, widget: QWidget) -> QWidget:

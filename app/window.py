@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import (
     QAction,
     QCloseEvent,
@@ -30,6 +30,7 @@ from runglass.app.settings import MOST_RECENT, Settings, load_settings, save_set
 from runglass.app.window_commands import WindowCommands
 from runglass.app.workspace import Workspace, WorkspaceEntry
 from runglass.backend.core.errors import RunglassError
+from runglass.backend.core.priority import window_first
 from runglass.backend.core.problems import Problem, Problems
 from runglass.backend.core.units import format_count
 from runglass.backend.data.source import Source
@@ -64,6 +65,9 @@ class MainWindow(QMainWindow):
         #: Those that belong to no open source, such as a path that did not open.
         self.problems = Problems()
         self.settings = load_settings(self.problems)
+        appearance().choose_theme(self.settings.theme)
+        appearance().changed.connect(self._restyle)
+        self._restyle()
         self.open_pages = OpenPages(self, self)
         self.welcome = Welcome(self.windowIcon(), self.trigger, self.open)
         self.unopened_view = UnopenedView(self.trigger)
@@ -264,6 +268,12 @@ class MainWindow(QMainWindow):
             action.setEnabled(action_id in available)
         self.menu_actions["recent"].setEnabled(bool(self.settings.recent))
 
+    def event(self, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.UpdateRequest:
+            return super().event(event)
+        with window_first():  # this event paints all that is due in the window
+            return super().event(event)
+
     def _apply_settings(self) -> None:
         self.settings.apply_budget()
         appearance().choose_theme(self.settings.theme)
@@ -275,6 +285,10 @@ class MainWindow(QMainWindow):
             action.setText(literal(path or ""))
             action.setData(path)
             action.setVisible(path is not None)
+
+    def _restyle(self) -> None:
+        if self.styleSheet() != appearance().style_sheet:
+            self.setStyleSheet(appearance().style_sheet)
 
     def _note_recent(self, page: Page) -> None:
         if len(page.source.locations) == 1 and not is_sample(page.source.location):

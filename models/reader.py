@@ -127,6 +127,20 @@ class Reader(QObject):
             failed(error)
 
 
+def in_a_later_turn(owner: QObject, build: Callable[[], object]) -> None:
+    """Put off a part of building a view, so that input and painting come in between.
+
+    Until it is done, `owner` counts as reading. It is dropped if `owner` is deleted.
+    """
+    reader = Reader(owner)
+
+    def run(_: None) -> None:
+        reader.deleteLater()
+        build()
+
+    reader.request(lambda _: None, run)
+
+
 def list_problem(owner: QObject | None, error: RunglassError) -> None:
     """Hand the error to the nearest object, from `owner` up, that has `report_problem`."""
     while owner is not None:

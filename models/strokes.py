@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.data.series import crowd, outline
 from runglass.backend.data.series.outline import SeriesOutline
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.series.pyramid import Floats
 from runglass.backend.data.series.series import NonFinite
 from runglass.backend.data.series.tracks import Span, Track, TrackLine

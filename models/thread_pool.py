@@ -14,12 +14,14 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, QThread, QTimer, Signal
 
 from runglass.backend.core.errors import DamagedError, LimitError, RunglassError, cause_of
+from runglass.backend.core.priority import TURN_SECONDS, lower_thread_priority, note_window_turn
 from runglass.backend.core.progress import Progress
 from runglass.backend.core.waiting import cancelled_by
 
 _SPARE_THREADS = 6
 _ITEMS_IN_FLIGHT = 4
 _TURN_S = 0.008
+_BREATHER_MS = 2
 #: How long quitting waits for cancelled work: for a read, and for what may have to clean up.
 _READ_GRACE_S, _WRITE_GRACE_S = 1.0, 20.0
 
@@ -53,8 +55,10 @@ class ThreadPool(QObject):
         self._arrived: deque[Callable[[], None]] = deque()
         self._held: deque[Task] = deque()
         self._handing_out = False
-        self._breather = QTimer(self, singleShot=True, interval=2)
-        self._breather.timeout.connect(self._hand_out)
+        self._next_turn = QTimer(self, singleShot=True)
+        self._next_turn.timeout.connect(self._hand_out)
+        self._pulse = QTimer(self, interval=round(TURN_SECONDS * 1000))
+        self._pulse.timeout.connect(self._beat)
         self._produced.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -63,12 +67,15 @@ class ThreadPool(QObject):
 
     def start(self, task: Task) -> None:
         self._running.add(task)
+        if not self._pulse.isActive():
+            self._pulse.start()
+            self._beat()
         if self._free:
             self._free -= 1
         else:
             self._threads = [thread for thread in self._threads if not thread.isFinished()]
             self._threads.append(_Worker(self._serve))
-            self._threads[-1].start()
+            self._threads[-1].start(QThread.Priority.LowPriority)
         self._held.append(task)
         if self._handing_out:
             # A result may be building a page, which new work would slow by taking the GIL.
@@ -96,6 +103,12 @@ class ThreadPool(QObject):
         for thread in self._threads:
             thread.wait()
         self._queue, self._threads, self._running, self._free = queue.SimpleQueue(), [], set(), 0
+
+    def _beat(self) -> None:
+        if self.busy:
+            note_window_turn()
+        else:
+            self._pulse.stop()
 
     def _release(self) -> None:
         while self._held:
@@ -131,8 +144,8 @@ class ThreadPool(QObject):
     def _deliver(self, box: list[Callable[[], None]]) -> None:
         # Taken out of its box, so that the worker's copy of the signal keeps nothing alive.
         self._arrived.append(box.pop())
-        if not self._breather.isActive():
-            self._hand_out()
+        if not self._next_turn.isActive():
+            self._next_turn.start(0)  # not at once, since the window may just have been painted
 
     def _hand_out(self) -> None:
         """After half a frame of results, input and painting get a turn before the next."""
@@ -144,7 +157,7 @@ class ThreadPool(QObject):
         finally:
             self._handing_out = False
             if self._arrived or time.monotonic() >= deadline:
-                self._breather.start()
+                self._next_turn.start(_BREATHER_MS)
 
     def _finish(self, task: Task, result: Any, error: Exception | None) -> None:
         finish = task.finish
@@ -167,6 +180,7 @@ class _Worker(QThread):
         self._serve = serve
 
     def run(self) -> None:
+        lower_thread_priority()
         self._serve()
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from runglass.backend.core.errors import CancelledError
+from runglass.backend.core.priority import wait_for_window
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Progress:
 
     def check(self) -> None:
         """Raise `CancelledError` if the work is cancelled."""
+        wait_for_window()  # all long work comes by here often
         if self._cancelled:
             raise CancelledError
 

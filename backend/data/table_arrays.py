@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.fields import as_float, is_number
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.table import FieldColumn, RecordBatch, TableData, TableRecords
 
 #: Arrays of one axis and one length, by field. In a masked array, a masked record lacks the field.

@@ -15,10 +15,10 @@ import numpy as np
 
 from runglass.backend.core import limits
 from runglass.backend.core.errors import DamagedError
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
 from runglass.backend.core.units import format_count
 from runglass.backend.data.series.disk_array import DiskArray
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.table import RecordBatch, TableRecords
 from runglass.backend.files import Tree
 from runglass.backend.formats.described import FileTable

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runglass.backend.core.errors import DamagedError, RunglassError
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.problems import Problems
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.node import join
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.files import Tree
 from runglass.backend.formats.zarr.metadata import ZarrNode, read_node
 from runglass.backend.stores.layout import StoreLayout, sides_of

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.node import join
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.files import Tree
 from runglass.backend.stores.calculations import Calculations
 from runglass.backend.stores.layout import StoreLayout

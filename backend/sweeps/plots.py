@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
 from runglass.backend.core.units import format_count
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.series.series import PyramidSeries
 from runglass.backend.data.series.tracks import TimelineMark, Track, TrackLine, Tracks
 from runglass.backend.sweeps.metrics import Curve, surviving

@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from runglass.backend.core.errors import RunglassError, UnsupportedError
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.problems import Problems
 from runglass.backend.core.progress import Progress
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.files import FetchError, Place
 from runglass.backend.formats.folder import FolderSource
 from runglass.backend.formats.registry import SWEEP

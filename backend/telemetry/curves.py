@@ -13,9 +13,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from runglass.backend.core import limits
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.series.disk_array import kept
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.series.pyramid import Floats
 from runglass.backend.data.series.series import PyramidSeries
 from runglass.backend.data.series.tracks import TrackLine

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.data.series.disk_array import DiskArray, kept
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.series.pyramid import Floats
 from runglass.backend.data.series.series import PyramidSeries
 from runglass.backend.data.series.tracks import TrackLine

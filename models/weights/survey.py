@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.statistics import RunningStatistics
 from runglass.backend.weights.measures import measure_tensors
 from runglass.backend.weights.source import Weights

@@ -21,7 +21,7 @@ from tests.benchmarks.harness import (
     watching_stalls,
     within,
 )
-from tests.support.window import answer_file_dialogs, choose, click, drop, shown_window
+from tests.support.window import answer_file_dialogs, choose, click, drop, settle, shown_window
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIDE = 4096
@@ -115,7 +115,9 @@ def through_the_window(model, scratch):
         # Under another name, the result is not compared with its original as it opens.
         small = small.rename(scratch / "renamed.safetensors")
         with watching_stalls() as gaps:
-            page = drop(window, small)
+            drop(window, small, wait=False)
+            settle()
+        page = window.page
         yield under("Opening the result: longest stall", max(gaps), 50, "ms")
         page.tensors.outputs.dtype.setCurrentText("BF16")
         yield from run("weights.decompress", restored, "Decompressing it")

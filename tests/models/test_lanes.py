@@ -1,12 +1,13 @@
 import threading
 
 import pytest
+import shiboken6
 from PySide6.QtCore import QObject
 
 from runglass.backend.core.errors import DamagedError, RequestError
 from runglass.models.follower import Follower
 from runglass.models.jobs import Jobs, JobState
-from runglass.models.reader import Reader
+from runglass.models.reader import Reader, in_a_later_turn, is_reading
 from runglass.models.thread_pool import thread_pool
 from tests.support.window import settle, wait_until
 
@@ -113,3 +114,14 @@ def test_a_new_read_does_not_wait_for_a_cancelled_one_that_is_stuck(owner):
     release.set()
     settle()
     assert shown == ["new"] and not reader.unfinished
+
+
+def test_a_part_that_is_put_off_counts_as_reading_and_goes_with_its_owner(owner):
+    built, gone = [], QObject(owner)
+    in_a_later_turn(owner, lambda: built.append("kept"))
+    in_a_later_turn(gone, lambda: built.append("dropped"))
+    shiboken6.delete(gone)
+    assert is_reading(owner) and not built
+    settle()
+    assert built == ["kept"]
+    assert not owner.findChildren(Reader)

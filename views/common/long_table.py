@@ -1,10 +1,9 @@
 """The table for any number of rows."""
 
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtGui import QGuiApplication, QKeyEvent, QPaintEvent, QResizeEvent, QWheelEvent
+from PySide6.QtGui import QGuiApplication, QKeyEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QScrollBar
 
-from runglass.backend.data.series.priority import drawing
 from runglass.models.long_rows import LongModel
 from runglass.views.common.delegates import CellDelegate
 from runglass.views.common.table import TableView
@@ -99,11 +98,6 @@ class LongTable(TableView):
             return
         rows, self._wheel_rest = divmod(self._wheel_rest - turn.y(), _WHEEL_UNITS_A_ROW)
         self.scroll_to(self._first + rows)
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        """A sort or a search waits meanwhile, or each cell would have to win back the GIL."""
-        with drawing:
-            super().paintEvent(event)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         was_in_view = self.current is not None and self.current in self.rows.window

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import QEvent, QSize, QTimer, Signal
 from PySide6.QtWidgets import QSplitter, QTabWidget, QVBoxLayout, QWidget
 
 from runglass.backend.core.errors import RequestError, RunglassError
@@ -41,6 +41,22 @@ class ViewLayout(ViewState, frozen=True):
     zooms: dict[str, Any] = {}  # noqa: RUF012
 
 
+class _ViewTabs(QTabWidget):
+    """A page's tabs. Qt's own paint the whole page anew whenever a size hint within it changes."""
+
+    def __init__(self) -> None:
+        super().__init__(documentMode=True)
+        self._bar_size = QSize()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.LayoutRequest:
+            before, self._bar_size = self._bar_size, self.tabBar().sizeHint()
+            if self._bar_size == before:
+                self.updateGeometry()
+                return True
+        return super().event(event)
+
+
 class Page(QWidget):
     """The views of one source. A kind subclasses this, narrows `source`, and adds its views.
 
@@ -59,7 +75,7 @@ class Page(QWidget):
         self.given_name = ""
         self.inspector = Inspector()
         self.notice = Notice()
-        self.tabs = QTabWidget(documentMode=True)
+        self.tabs = _ViewTabs()
         self.tabs.tabBar().setAccessibleName("Views")
         self.view_names: list[str] = []
         self._builders: dict[str, Callable[[], QWidget]] = {}

@@ -104,6 +104,9 @@ class Appearance(QObject):
         self.theme = LIGHT
         self.color_map = "viridis"
         self._choice = "system"
+        #: Each main window sets it on itself. On the application, it would have Qt restyle a part
+        #: of a page at every step of putting it together, and not once, as it joins the window.
+        self.style_sheet = ""
         self._applied: Theme | None = None
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply)
 
@@ -124,7 +127,7 @@ class Appearance(QObject):
         if self.theme is not self._applied and isinstance(application, QApplication):
             self._applied = self.theme
             application.setPalette(_palette(self.theme))
-            application.setStyleSheet(_style_sheet(self.theme))
+            self.style_sheet = _style_sheet(self.theme)
             self.changed.emit()
 
 

@@ -209,7 +209,7 @@ class AttentionView(RunView):
     def _after_loading(self) -> None:
         self._loading = False
         if self._unbuilt:
-            # A round trip to a worker gives the event loop its turn, and counts as being busy.
+            # As `in_a_later_turn`, with an import on the way.
             self._turns.request(lambda _: import_module(_TEXT_PANEL), self._build_next)
         else:
             self.text.show_picture(self.picture)

@@ -7,8 +7,8 @@ from pyqtgraph.Qt.internals import PrimitiveArray
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPen, QPolygonF
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.data.series.outline import SeriesOutline
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.series.pyramid import Floats
 from runglass.backend.data.series.series import NonFinite
 from runglass.backend.data.series.tracks import TrackLine

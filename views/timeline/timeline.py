@@ -12,8 +12,8 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QMenu, QScrollBar
 
+from runglass.backend.core.priority import window_first
 from runglass.backend.core.progress import Progress
-from runglass.backend.data.series.priority import drawing
 from runglass.backend.data.series.tracks import RangeStatistics, Span, Tracks
 from runglass.models.reader import Reader
 from runglass.models.strokes import ValueLimits
@@ -236,11 +236,10 @@ class Timeline(Plot):
         if self._query and not self.shown.tracks.tracks:
             paint_message(painter, rect, "No metric has such a name.", self.theme)
         elif self.shown.tracks.tracks:
-            with drawing:
-                layout = self._layout()
-                wanted = [(row.track, row.settings(self.shown)) for row in layout.visible_rows()]
-                self._pictures.update(wanted, (self.theme, self.devicePixelRatioF()))
-                TimelinePainter(painter, self.shown, layout, self.theme, self._pictures.of).paint()
+            layout = self._layout()
+            wanted = [(row.track, row.settings(self.shown)) for row in layout.visible_rows()]
+            self._pictures.update(wanted, (self.theme, self.devicePixelRatioF()))
+            TimelinePainter(painter, self.shown, layout, self.theme, self._pictures.of).paint()
 
     def hover(self, position: QPointF) -> None:
         layout = self._layout()
@@ -251,7 +250,7 @@ class Timeline(Plot):
             self.show_readout(hint if self.shown.filling or layout.plots > 1 else "", position)
         else:
             if row:
-                with drawing:
+                with window_first():
                     self.shown.pointer, points = self._points_at(layout, row, position)
                 self.shown.pointed = row.track, points
             self.show_readout(self.shown.describe_pointed(), position)

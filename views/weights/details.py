@@ -2,20 +2,18 @@
 
 from typing import Any
 
-from PySide6.QtCore import QSignalBlocker, QSize, QTimer
+from PySide6.QtCore import QSignalBlocker, QSize
 from PySide6.QtWidgets import QDoubleSpinBox, QStackedWidget, QTabBar, QWidget
 
 from runglass.backend.data.shading import CURVES
 from runglass.backend.weights.decode import FragmentInfo
-from runglass.models.reader import Reader
+from runglass.models.reader import Reader, in_a_later_turn
 from runglass.models.weights.selection import TensorSelection, WeightsState
 from runglass.views.common.controls import LineLabel, choice, label, slider
 from runglass.views.common.layouts import captioned, column, row
 from runglass.views.weights.coefficients import CoefficientsPanel
 from runglass.views.weights.quality import QualityPanel
 from runglass.views.weights.values import TensorValuesPanel
-
-_NEXT_FRAME_MS = 30
 
 
 class TensorDetails(QWidget):
@@ -89,7 +87,7 @@ class TensorDetails(QWidget):
     def _follow_values(self) -> None:
         if self._selection.busy and not self._panels.count():
             # The page itself is about to be shown, which is enough for one frame.
-            QTimer.singleShot(_NEXT_FRAME_MS, self, self._show_panel)
+            in_a_later_turn(self, self._show_panel)
         else:
             self._show_panel()
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
 from runglass.backend.core.errors import RequestError
 from runglass.backend.weights.source import Weights
+from runglass.models.reader import in_a_later_turn
 from runglass.models.weights.comparison import WeightsComparisonModel
 from runglass.models.weights.selection import TensorSelection, WeightsState
 from runglass.models.weights.survey import TensorSurvey
@@ -21,7 +21,6 @@ from runglass.views.weights.compare import WeightsCompareView, ask_for_original
 from runglass.views.weights.layers import LayerMapView
 from runglass.views.weights.tensors import TensorsView
 
-_NEXT_FRAME_MS = 20
 _HISTOGRAM_HEIGHT = 230
 _CODES_NOTICE = "Those tensors show their stored codes, and are not compared."
 _RATIO_NOTICE = "Ratios are against float32: halve them for a 16-bit original. HCT is lossy."
@@ -94,12 +93,17 @@ class WeightsPage(Page):
 
     def _count(self) -> None:
         opened = self.selected.opened
-        if opened and self.statistics is None:
+        if self.statistics:
+            self.statistics.show_values(opened.values if opened else None, "magnitude")
+        elif opened:
+            in_a_later_turn(self, self._build_statistics)
+
+    def _build_statistics(self) -> None:
+        if self.statistics is None:
             self.statistics = StatisticsPane(self._histogram_holder, narrow=True, log=True)
             self.statistics.counted.connect(self._take_statistics)
             column(self.statistics, into=self._histogram_holder)
-        if self.statistics:
-            self.statistics.show_values(opened.values if opened else None, "magnitude")
+            self._count()
 
     def _take_statistics(self) -> None:
         if (pane := self.statistics) is None or (found := pane.found) is None:
@@ -117,7 +121,7 @@ class WeightsPage(Page):
         if path := ask_for_original(self):
             self.comparison.start(path)
             # The Jobs panel opens in this turn of the event loop, and the view in a later one.
-            QTimer.singleShot(_NEXT_FRAME_MS, self, lambda: self.show_view("Compare"))
+            in_a_later_turn(self, lambda: self.show_view("Compare"))
 
     def _update_notice(self) -> None:
         if refusal := self.source.quantisation.refusal:

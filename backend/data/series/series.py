@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from runglass.backend.core.priority import give_way
 from runglass.backend.data.series.disk_array import kept
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.series.pyramid import (
     BASE,
     FAN,

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runglass.backend.core import limits
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.table import FieldColumn, RecordBatch, TableRecords
 from runglass.backend.formats.jsonl import column_cache
 from runglass.backend.formats.jsonl.column_cache import ColumnCache, ColumnSegment, decode_segment

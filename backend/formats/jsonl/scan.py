@@ -8,8 +8,8 @@ import numpy as np
 
 from runglass.backend.core import limits
 from runglass.backend.core.jsontext import pieces_nest_too_deep
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.formats.jsonl.content import BLOCK_BYTES, JsonlContent
 from runglass.backend.formats.jsonl.lines import TOO_DEEP, LineVerdict, fault_of, judge_block
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from runglass.backend.core import limits
 from runglass.backend.core.errors import DamagedError, LimitError
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
 from runglass.backend.data.fields import flatten, unique_name
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.table import FieldColumn, RecordBatch, TableRecords
 from runglass.backend.data.table_arrays import ArrayBatch
 from runglass.backend.files import Tree

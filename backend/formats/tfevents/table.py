@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runglass.backend.core.errors import DamagedError
+from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
-from runglass.backend.data.series.priority import give_way
 from runglass.backend.data.table import RecordBatch, TableData, TableRecords
 from runglass.backend.data.table_arrays import ArrayBatch
 from runglass.backend.files import Tree

@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -17,7 +18,6 @@ from safetensors.numpy import load_file, save_file
 
 from runglass.backend.core.progress import Progress
 from runglass.backend.data import array_statistics
-from runglass.backend.data.series.priority import drawing
 from runglass.backend.weights import open_weights
 from runglass.models.weights import survey
 from runglass.views.array.view import ArrayView
@@ -341,14 +341,16 @@ def test_a_large_model_is_measured_only_when_asked_and_can_be_stopped(window, la
     monkeypatch.setattr(survey, "UNASKED_BYTES", 100)
     page = drop(window, layered)
     assert cells(page.tensors.tree)[0][7:] == ["", "", ""]
-    with drawing:  # which holds the survey up
-        named(page, "Measure tensors").click()
-        wait_until(
-            lambda: any(
-                b.text() == "Stop" and b.isVisible() for b in page.findChildren(QAbstractButton)
-            )
+    may_go_on = threading.Event()
+    monkeypatch.setattr(survey, "give_way", lambda: may_go_on.wait(30))
+    named(page, "Measure tensors").click()
+    wait_until(
+        lambda: any(
+            b.text() == "Stop" and b.isVisible() for b in page.findChildren(QAbstractButton)
         )
-        named(page, "Stop").click()
+    )
+    named(page, "Stop").click()
+    may_go_on.set()
     settle()
     assert not page.survey.is_complete
     click(named(page, "Measure tensors"))

@@ -1,0 +1,60 @@
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+
+from runglass.backend.core import priority
+from runglass.backend.core.priority import lower_thread_priority, note_window_turn, window_first
+from runglass.backend.core.progress import Progress
+
+
+@pytest.fixture
+def worker(monkeypatch):
+    monkeypatch.setattr(priority, "_gate", priority._Gate())
+    monkeypatch.setattr(priority, "_LONGEST_WAIT_SECONDS", 20)
+    with ThreadPoolExecutor(1) as pool:
+        yield pool
+
+
+def is_held_up(future):
+    return not wait([future], 0.05).done
+
+
+def test_a_worker_waits_until_the_outermost_drawing_ends(worker):
+    with window_first():
+        with window_first():
+            check = worker.submit(Progress().check)
+            Progress().check()  # the drawing thread itself goes on
+        assert is_held_up(check)
+    check.result(10)
+
+
+def test_a_worker_waits_for_a_turn_of_the_window_only_once_that_is_late(worker, monkeypatch):
+    def turn(next_in):
+        monkeypatch.setattr(priority, "_LATE_SECONDS", next_in)
+        note_window_turn()
+
+    turn(next_in=0)
+    check = worker.submit(Progress().check)
+    assert is_held_up(check)
+    turn(next_in=60)
+    check.result(10)
+    worker.submit(Progress().check).result(10)
+
+
+def test_a_window_that_waits_for_a_worker_gets_its_answer(worker, monkeypatch):
+    monkeypatch.setattr(priority, "_LONGEST_WAIT_SECONDS", 0.05)
+    waits = []
+    monkeypatch.setattr(priority._gate, "wait", lambda own=priority._gate.wait: waits.append(own()))
+    with window_first():
+        worker.submit(lambda: [Progress().check() for _ in range(100)]).result(10)
+    assert len(waits) <= 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, niceness is that of a process")
+def test_only_the_calling_thread_loses_priority(worker):
+    own = os.nice(0)
+    worker.submit(lower_thread_priority).result()
+    assert os.nice(0) == own
+    assert worker.submit(os.nice, 0).result() == min(own + 5, 19)
