@@ -85,7 +85,7 @@ def run(options: argparse.Namespace, progress: Progress) -> int:
             sys.stdout.flush()
 
     with open_executor(request, progress) as executor:
-        from runglass.backend.merge.job import merge  # loads while the workers start
+        from runglass.backend.merge.job import merge  # only now, since it loads numpy
 
         plan = merge(request, executor, progress, show, dry_run=options.dry_run)
     if options.json:

@@ -80,6 +80,8 @@ class WorkerProcess:
         python: Another Python that has Runglass installed. By default this one.
         environment: Variables to set for the child.
         replies: Where its messages go, for a caller that waits on several workers with `submit`.
+        fork: If `can_fork`, start as a copy of this process, with its imports and its variables.
+            Make all such workers before giving any of them work, since that starts a thread.
     """
 
     def __init__(
@@ -88,17 +90,18 @@ class WorkerProcess:
         python: str | None = None,
         environment: Mapping[str, str] | None = None,
         replies: "queue.SimpleQueue[WorkerReply] | None" = None,
+        fork: bool = False,
     ) -> None:
         self._replies = replies or queue.SimpleQueue()
         self._sending = threading.Lock()
         try:
-            self._process = _start(python, environment or {})
+            self._process = _fork() if fork and can_fork() else _start(python, environment or {})
         except OSError as error:
             cause = f"a worker process cannot be started ({cause_of(error)})"
             raise WorkerDiedError(python or "", cause) from error
         self.pid = self._process.pid
         _log.debug("Started worker %d", self.pid)
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
 
     @property
     def is_alive(self) -> bool:
@@ -139,6 +142,8 @@ class WorkerProcess:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_GRACE_SECONDS)
         self._process.kill()
+        if self._listener.ident is None and self._process.stdout:
+            self._process.stdout.close()  # otherwise the listener does
         return self._process.wait()
 
     def __enter__(self) -> Self:
@@ -151,6 +156,8 @@ class WorkerProcess:
         assert self._process.stdin
         # A worker that has died says so among its replies.
         with self._sending, contextlib.suppress(OSError, ValueError):
+            if self._listener.ident is None:
+                self._listener.start()
             _write_message(self._process.stdin, message)
 
     def _listen(self) -> None:
@@ -200,6 +207,37 @@ class WorkerProcess:
             return self._replies.get(timeout=_GRACE_SECONDS)
         except queue.Empty:
             return WorkerReply(self, "died", None)
+
+
+def can_fork() -> bool:
+    """Whether a copy of this process would be sound: a lock of another thread would stay locked.
+
+    Only Linux tells of the threads that libraries have started.
+    """
+    try:
+        return sys.platform == "linux" and len(list(Path("/proc/self/task").iterdir())) == 1
+    except OSError:
+        return False
+
+
+def _fork() -> "subprocess.Popen[bytes]":
+    """`Popen` forks and sets up the pipes as usual, but the child never gets to run its program."""
+
+    def become_worker() -> None:
+        # Among them are the pipes of other workers, which only the parent may hold open.
+        newest = max(int(path.name) for path in Path("/proc/self/fd").iterdir())
+        os.closerange(3, newest + 1)
+        serve()
+
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        [os.devnull],
+        stdin=pipe,
+        stdout=pipe,
+        process_group=0,
+        restore_signals=False,
+        preexec_fn=become_worker,
+    )
 
 
 def _start(python: str | None, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":

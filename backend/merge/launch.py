@@ -1,4 +1,4 @@
-"""Choosing where the work runs. It imports little, so workers start while the caller loads."""
+"""Choosing where the work runs. It leaves numpy to the pool, which has to set it up first."""
 
 from runglass.backend.core.progress import Progress
 from runglass.backend.merge.executor import Executor

@@ -3,12 +3,20 @@
 import functools
 import gc
 import importlib
+import os
 import queue
 from typing import Any
 
 from runglass.backend.core.errors import RunglassError
-from runglass.backend.core.worker import ParentLink, WorkerDiedError, WorkerProcess, WorkerReply
+from runglass.backend.core.worker import (
+    ParentLink,
+    WorkerDiedError,
+    WorkerProcess,
+    WorkerReply,
+    can_fork,
+)
 from runglass.backend.merge.executor import POLL_SECONDS, Executor, MergeTask
+from runglass.backend.merge.request import usable_cores
 
 _FIRST_WORKERS = 2
 _LARGE_BLOCK_BYTES = 30 * 2**20
@@ -19,7 +27,8 @@ _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 class LocalPool(Executor):
     """Worker processes. The first start at once and import `preload`, the rest when needed.
 
-    Each runs `setup` before its first task.
+    Each runs `setup` before its first task. A command, which has no other thread, imports
+    `preload` itself and forks the first workers: imports are much of a small merge's time.
     """
 
     def __init__(self, workers: int, preload: str, setup: MergeTask | None = None) -> None:
@@ -28,8 +37,10 @@ class LocalPool(Executor):
         self._workers: list[WorkerProcess] = []
         self._tasks: dict[WorkerProcess, MergeTask] = {}
         self._warming_up: set[WorkerProcess] = set()
-        for _ in range(min(workers, _FIRST_WORKERS)):
-            self._start_worker()
+        if can_fork():
+            os.environ.update(_ENVIRONMENT)
+            _load(preload)
+        self._start_workers(min(workers, usable_cores() if can_fork() else _FIRST_WORKERS))
 
     def close(self) -> None:
         for worker in self._workers:
@@ -42,7 +53,7 @@ class LocalPool(Executor):
 
     def _submit(self, task: MergeTask) -> None:
         idle = (worker for worker in self._workers if worker not in self._tasks)
-        worker = next(idle, None) or self._start_worker()
+        worker = next(idle, None) or self._start_workers(1)[0]
         self._tasks[worker] = task
         worker.submit(functools.partial(_run, task))
 
@@ -60,28 +71,36 @@ class LocalPool(Executor):
             return []
         return [(self._tasks.pop(reply.worker), result)]
 
-    def _start_worker(self) -> WorkerProcess:
-        worker = WorkerProcess(environment=_ENVIRONMENT, replies=self._replies)
-        self._workers.append(worker)
-        self._warming_up.add(worker)
-        worker.submit(functools.partial(_warm_up, self._preload, self._setup))
-        return worker
+    def _start_workers(self, count: int) -> list[WorkerProcess]:
+        for _ in range(count):
+            worker = WorkerProcess(environment=_ENVIRONMENT, replies=self._replies, fork=True)
+            self._workers.append(worker)
+        started = self._workers[-count:]
+        self._warming_up.update(started)
+        for worker in started:
+            worker.submit(functools.partial(_warm_up, self._preload, self._setup))
+        return started
+
+
+def _load(preload: str) -> None:
+    """What is imported stays, and need not be searched for garbage, now or later."""
+    gc.disable()
+    for module in (preload, "numcodecs", "google_crc32c"):
+        importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
 def _warm_up(preload: str, setup: MergeTask | None, link: ParentLink) -> None:
     # Once it has freed a large block, glibc keeps freed memory for the next shard to use.
     bytes(_LARGE_BLOCK_BYTES)
-    # What is imported stays, and need not be searched for garbage, now or later.
-    gc.disable()
-    importlib.import_module(preload)
+    _load(preload)
     if setup:
         setup()
     # Each core has a worker already, so Blosc's own threads would only get in the way.
     from numcodecs import blosc
 
     blosc.use_threads = False
-    gc.freeze()
-    gc.enable()
 
 
 def _run(task: MergeTask, link: ParentLink) -> Any:

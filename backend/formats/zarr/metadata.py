@@ -85,7 +85,7 @@ def read_node(tree: Tree) -> ZarrNode | None:
 
 
 def parse_array(node: ZarrNode) -> ArrayMetadata:
-    where = node.tree.label()
+    where = node.tree.location
     try:
         metadata = _parse_v3(node) if node.zarr_format == 3 else _parse_v2(node)
     except KeyError as error:

@@ -21,9 +21,24 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.core.worker import WorkerProcess
 from tests.backend.core.test_worker import hang
 
-worker = WorkerProcess()
+worker = WorkerProcess(fork=sys.argv[2] == "forked")
 print(worker.pid, flush=True)
 worker.call(hang, Progress(), lambda note: os._exit(9))
+"""
+FORKING = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from runglass.backend.core.progress import Progress
+from runglass.backend.core.worker import WorkerProcess
+from tests.backend.core.test_worker import _calls, count_calls
+
+print("begun")  # it waits in a buffer, which no copy may write out
+_calls.append(1)
+workers = [WorkerProcess(fork=True), WorkerProcess(fork=True)]
+counts = [worker.call(count_calls, Progress()) for worker in workers]
+workers.append(WorkerProcess(fork=True))
+counts.append(workers[-1].call(count_calls, Progress()))
+print(counts, [worker.close() for worker in workers])
 """
 
 
@@ -80,8 +95,17 @@ def test_a_crash_and_a_missing_python_are_errors(tmp_path):
         WorkerProcess(python=str(tmp_path / "python"))
 
 
-def test_a_busy_worker_dies_with_its_parent():
-    command = [sys.executable, "-c", ORPHANING, Path(__file__).parents[3]]
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_workers_are_forked_only_while_there_is_one_thread_and_share_no_pipes():
+    command = [sys.executable, "-W", "error", "-c", FORKING, Path(__file__).parents[3]]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    # A copy has the parent's call. A worker whose pipe another held would have to be killed.
+    assert (done.stdout, done.stderr) == ("begun\n[2, 2, 1] [0, 0, 0]\n", "")
+
+
+@pytest.mark.parametrize("start", ["anew", "forked"])
+def test_a_busy_worker_dies_with_its_parent(start):
+    command = [sys.executable, "-c", ORPHANING, Path(__file__).parents[3], start]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as parent:
         worker = psutil.Process(int(parent.stdout.readline()))
     assert parent.returncode == 9
