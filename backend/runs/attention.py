@@ -31,8 +31,8 @@ Summary = Literal["mean", "max"]
 
 # Handing a task to a thread costs a good part of reading one head, and a server's files are
 # best asked for together. So a task has up to this many heads, and about this many bytes.
-_HEADS_PER_TASK = 16
-_TASK_BYTES = 16_000_000
+_HEADS_PER_TASK = 32
+_TASK_BYTES = 32_000_000
 
 
 class LayerSummary(NamedTuple):

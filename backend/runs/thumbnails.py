@@ -87,9 +87,21 @@ def _pool(values: NDArray[Any], side: int) -> NDArray[Any]:
     factor = -(-rows.shape[1] // side)
     if rows.shape[1] % factor:
         return _pool_rows(rows.T.copy(), side).T.copy()
-    # numpy is quick only along a long last axis, so each block's columns are set apart first.
-    pooled: NDArray[Any] = np.maximum.reduce(rows.reshape(-1, factor).T.copy())
-    return pooled.reshape(len(rows), -1)
+    return _pool_runs(rows.reshape(-1), factor).reshape(len(rows), -1)
+
+
+def _pool_runs(values: NDArray[Any], length: int) -> NDArray[Any]:
+    """The maximum of each `length` neighbours.
+
+    numpy is quick only on long, unbroken stretches. So every value takes in its next neighbour,
+    then the next two, and so on, until two values cover a whole run.
+    """
+    covered = 1
+    while 2 * covered < length:
+        values = np.maximum(values[:-covered], values[covered:])
+        covered *= 2
+    pooled: NDArray[Any] = np.maximum(values[::length], values[length - covered :: length])
+    return pooled
 
 
 def _pool_rows(values: NDArray[Any], side: int) -> NDArray[Any]:
