@@ -39,35 +39,35 @@ class _Gate:
     def is_open(self) -> bool:
         return not 0 <= time.monotonic() - self.shuts_at < _LONGEST_WAIT_SECONDS
 
-    def wait(self) -> None:
-        with self._moved:
-            self._moved.wait_for(self.is_open, _LONGEST_WAIT_SECONDS)
+    def pass_through(self) -> None:
+        if not self.is_open() and not _is_main_thread():
+            with self._moved:
+                self._moved.wait_for(self.is_open, _LONGEST_WAIT_SECONDS)
 
 
-_gate = _Gate()
+_lateness, _drawing = _Gate(), _Gate()
 _worker = threading.local()
 
 
 def note_window_turn() -> None:
     """Say that the event loop is turning. Whenever the next turn is late, workers wait for it."""
-    _gate.shut_at(time.monotonic() + _LATE_SECONDS)
+    _lateness.shut_at(time.monotonic() + _LATE_SECONDS)
 
 
 @contextlib.contextmanager
 def window_first() -> Iterator[None]:
-    """For the GUI thread: within this, workers wait even if it is not late."""
-    before = _gate.shuts_at
-    _gate.shut_at(time.monotonic())
+    """For the GUI thread: within this, workers that `give_way` wait even if it is not late."""
+    before = _drawing.shuts_at
+    _drawing.shut_at(time.monotonic())
     try:
         yield
     finally:
-        _gate.shut_at(before)
+        _drawing.shut_at(before)
 
 
 def wait_for_window() -> None:
-    """On a worker, wait while the window is late or is being drawn."""
-    if not _gate.is_open() and not _is_main_thread():
-        _gate.wait()
+    """On a worker, wait while the window is late."""
+    _lateness.pass_through()
 
 
 def give_way() -> None:
@@ -79,6 +79,7 @@ def give_way() -> None:
     if _is_main_thread():
         return  # the window's own thread, or a command's or a worker's: no window waits for it
     wait_for_window()
+    _drawing.pass_through()
     if time.monotonic() > getattr(_worker, "pauses_at", 0):
         time.sleep(_PAUSE_SECONDS)
         _worker.pauses_at = time.monotonic() + _WORK_SECONDS

@@ -12,6 +12,7 @@ from runglass.backend.data.axis import Axis, without_isolates
 
 #: Those of a colour picture, in order.
 CHANNEL_NAMES = ("red", "green", "blue", "opacity")
+_LONG_ROW = 1024
 _STRIDED_UP_TO = 32
 _FLOAT16_INFINITY = 0x7C00
 
@@ -139,6 +140,14 @@ def reduce_blocks(combine: np.ufunc, values: NDArray[Any], steps: tuple[int, int
 def _reduce_rows(combine: np.ufunc, values: NDArray[Any], step: int) -> NDArray[Any]:
     if step == 1 or not values.size:
         return values[::step]
+    # numpy is quick along a long row. Otherwise it is best given few calls on many values.
+    has_long_rows = values.shape[1] >= _LONG_ROW and values.strides[1] == values.itemsize
+    if has_long_rows:
+        whole = len(values) - len(values) % step
+        parts = [combine.reduce(values[:whole].reshape(-1, step, values.shape[1]), axis=1)]
+        if whole < len(values):
+            parts.append(combine.reduce(values[whole:], keepdims=True))
+        return np.concatenate(parts)
     if step > _STRIDED_UP_TO:
         blocks = range(0, len(values), step)
         return np.stack([combine.reduce(values[start : start + step]) for start in blocks])

@@ -107,6 +107,12 @@ class RunModel(QObject):
         return step_count(self.contents, self.shown)
 
     @property
+    def has_several_steps(self) -> bool:
+        """Whether there is more than one step or token to move between."""
+        has_tokens = len(self.contents.generated) > 1 and (not self.shown or self.shown.has_steps)
+        return self.step_count > 1 or has_tokens
+
+    @property
     def generated(self) -> int:
         """Which of the generated tokens is selected."""
         return self.selection.generated(self.contents.prompt_length)

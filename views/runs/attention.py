@@ -28,21 +28,21 @@ from runglass.views.common.layouts import column, split
 from runglass.views.common.plot import ARROWS
 from runglass.views.common.saving import save_as
 from runglass.views.runs.attention_controls import AttentionControls
-from runglass.views.runs.grid_panel import HeadGridPanel
-from runglass.views.runs.lines import LineView
 from runglass.views.runs.menus import add_head_actions
 from runglass.views.runs.side_by_side import head_panels
-from runglass.views.runs.steps import StepStrip
 from runglass.views.runs.view import RunView
 
 if TYPE_CHECKING:
+    from runglass.views.runs.grid_panel import HeadGridPanel
+    from runglass.views.runs.lines import LineView
     from runglass.views.runs.patches import PatchOverlay
+    from runglass.views.runs.steps import StepStrip
     from runglass.views.runs.text_panel import TextPanel
 
 W = TypeVar("W", bound=QWidget)
 
-#: A worker imports it after the first picture.
-_TEXT_PANEL = f"{__package__}.text_panel"
+#: A worker imports them after the first picture.
+_LATER_MODULES = ("steps", "text_panel", "grid_panel", "lines")
 _STEP_KEYS = {Qt.Key.Key_Comma: -1, Qt.Key.Key_Period: 1}
 
 
@@ -112,11 +112,15 @@ class AttentionView(RunView):
         return self._above.fill(AttentionControls(self.model))
 
     @cached_property
-    def heads(self) -> HeadGridPanel:
+    def heads(self) -> "HeadGridPanel":
+        from runglass.views.runs.grid_panel import HeadGridPanel
+
         return self._left.fill(HeadGridPanel(self.model, self._measures))
 
     @cached_property
-    def steps(self) -> StepStrip:
+    def steps(self) -> "StepStrip":
+        from runglass.views.runs.steps import StepStrip
+
         return self._below.fill(StepStrip(self.model, lambda: self._loading))
 
     @cached_property
@@ -140,7 +144,7 @@ class AttentionView(RunView):
             self._switch_figure()
         if before is None:
             self._top.setVisible(bool(self.model.texts))
-            self._below.setVisible(StepStrip.suits(self.model))
+            self._below.setVisible(self.model.has_several_steps)
         if before is None and self._loading and self.model.contents.unfinished:
             self._has_grown = True  # a run may grow faster than its head is read
         elif before is None or selection.differs(before, *PICTURE_FIELDS):
@@ -210,7 +214,7 @@ class AttentionView(RunView):
         self._loading = False
         if self._unbuilt:
             # As `in_a_later_turn`, with an import on the way.
-            self._turns.request(lambda _: import_module(_TEXT_PANEL), self._build_next)
+            self._turns.request(lambda _: _import_later_parts(), self._build_next)
         else:
             self.text.show_picture(self.picture)
             self.model.finish_opening()
@@ -254,6 +258,8 @@ class AttentionView(RunView):
             self.patches.menu_opening.connect(self._extend_menu)
             self._stack.addWidget(self.patches)
         if self._figure_kind() == "lines" and self.lines is None:
+            from runglass.views.runs.lines import LineView
+
             self.lines = LineView()
             self.lines.query_chosen.connect(self._choose_query)
             self.lines.menu_opening.connect(self._extend_menu)
@@ -323,3 +329,8 @@ class AttentionView(RunView):
         action.setEnabled(bool(cell or self.model.selection.cell))
         if self.model.selection.view == "head":
             add_head_actions(menu, self, self.model, self.model.selection.place)
+
+
+def _import_later_parts() -> None:
+    for name in _LATER_MODULES:
+        import_module(f"{__package__}.{name}")

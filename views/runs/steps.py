@@ -67,14 +67,6 @@ class StepStrip(QWidget):
         model.selection_changed.connect(self._follow)
         self._read()
 
-    @staticmethod
-    def suits(model: RunModel) -> bool:
-        """Whether there is more than one step or token to move between."""
-        has_tokens = len(model.contents.generated) > 1 and not (
-            model.shown and not model.shown.has_steps
-        )
-        return model.step_count > 1 or has_tokens
-
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(0, 0, self.width(), 1, self.palette().mid())

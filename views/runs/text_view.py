@@ -43,7 +43,7 @@ class RunTextView(RunView):
         attention = self.model.attention
         if before is None:
             self._first = first_listed(contents)
-            self.steps.setVisible(StepStrip.suits(self.model))
+            self.steps.setVisible(self.model.has_several_steps)
             self._lister.request(lambda _: token_columns(contents), self.table.set_columns)
         if attention and (before is None or selection.differs(before, *PICTURE_FIELDS)):
             self._reader.request(

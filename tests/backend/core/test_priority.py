@@ -5,13 +5,19 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from runglass.backend.core import priority
-from runglass.backend.core.priority import lower_thread_priority, note_window_turn, window_first
+from runglass.backend.core.priority import (
+    give_way,
+    lower_thread_priority,
+    note_window_turn,
+    window_first,
+)
 from runglass.backend.core.progress import Progress
 
 
 @pytest.fixture
 def worker(monkeypatch):
-    monkeypatch.setattr(priority, "_gate", priority._Gate())
+    for gate in ("_lateness", "_drawing"):
+        monkeypatch.setattr(priority, gate, priority._Gate())
     monkeypatch.setattr(priority, "_LONGEST_WAIT_SECONDS", 20)
     with ThreadPoolExecutor(1) as pool:
         yield pool
@@ -21,13 +27,14 @@ def is_held_up(future):
     return not wait([future], 0.05).done
 
 
-def test_a_worker_waits_until_the_outermost_drawing_ends(worker):
+def test_a_worker_that_gives_way_waits_until_the_outermost_drawing_ends(worker):
     with window_first():
         with window_first():
-            check = worker.submit(Progress().check)
-            Progress().check()  # the drawing thread itself goes on
-        assert is_held_up(check)
-    check.result(10)
+            worker.submit(Progress().check).result(10)
+            waiting = worker.submit(give_way)
+            give_way()  # the drawing thread itself goes on
+        assert is_held_up(waiting)
+    waiting.result(10)
 
 
 def test_a_worker_waits_for_a_turn_of_the_window_only_once_that_is_late(worker, monkeypatch):
@@ -45,11 +52,8 @@ def test_a_worker_waits_for_a_turn_of_the_window_only_once_that_is_late(worker, 
 
 def test_a_window_that_waits_for_a_worker_gets_its_answer(worker, monkeypatch):
     monkeypatch.setattr(priority, "_LONGEST_WAIT_SECONDS", 0.05)
-    waits = []
-    monkeypatch.setattr(priority._gate, "wait", lambda own=priority._gate.wait: waits.append(own()))
-    with window_first():
-        worker.submit(lambda: [Progress().check() for _ in range(100)]).result(10)
-    assert len(waits) <= 1
+    with window_first():  # if each call waited, they would take 50 s
+        assert not wait([worker.submit(lambda: [give_way() for _ in range(1000)])], 10).not_done
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, niceness is that of a process")

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from runglass.backend.data.matrix import strongest_of_blocks
@@ -21,6 +21,8 @@ SIDE, STEP = st.integers(1, 90), st.integers(1, 45)
 
 
 @given(SIDE, SIDE, STEP, STEP, st.booleans())
+@example(11, 1030, 4, 45, True)  # long rows take another way
+@example(3, 1030, 4, 45, False)
 def test_pooling_keeps_the_strongest_cell_of_each_block(height, width, down, across, signed):
     rng = np.random.default_rng(height * width)
     values = np.where(rng.random((height, width)) < 0.3, np.nan, rng.normal(size=(height, width)))
