@@ -66,6 +66,8 @@ def clock_ticks(low: float, high: float, most: float) -> list[Tick]:
 def log_ticks(low: float, high: float, most: float) -> list[Tick]:
     """Round numbers on a log scale. `low`, `high` and the ticks' places are logarithms."""
     low, high = max(low, -307), min(high, 308)
+    if low >= high:
+        return []
     if high - low < 1:
         ticks = linear_ticks(10**low, 10**high, most)
         return [(math.log10(value), text) for value, text in ticks if value > 0]
@@ -279,6 +281,11 @@ def _label(value: float, step: float, reach: float) -> str:
 
 
 def round_step(least: float) -> float:
-    """The smallest of 1, 2, 5, 10, 20 and so on, or their fractions, that is at least `least`."""
+    """The smallest of 1, 2, 5, 10, 20 and so on, or their fractions, that is at least `least`.
+
+    It is at most 1e308, since the next is no float.
+    """
+    if least >= 1e308:
+        return 1e308
     power = 10.0 ** math.floor(math.log10(max(least, 1e-300)))
     return next((m * power for m in (1, 2, 5) if m * power >= least), 10 * power)

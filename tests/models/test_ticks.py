@@ -38,6 +38,16 @@ def test_tick_labels_say_where_they_are(low, width, most):
         assert number(text) == pytest.approx(value, abs=(high - low) / 200)
 
 
+@pytest.mark.parametrize("most", [0.3, 1, 2, 30])
+def test_ticks_near_the_largest_float_lie_within_the_range(most):
+    ends = [-1.7976931348623157e308, -9e307, 1.0, 9e307, 1.5e308, 1.7976931348623157e308]
+    for low, high in itertools.combinations(ends, 2):
+        assert all(low <= value <= high for value, _ in linear_ticks(low, high, most))
+        if low > 0:
+            low, high = np.log10([low, high])
+            assert all(low <= place <= high for place, _ in log_ticks(low, high, most))
+
+
 def test_clock_and_log_ticks():
     assert texts(clock_ticks(0, 4000, 3)) == ["0:00:00", "0:30:00", "1:00:00"]
     assert texts(clock_ticks(3599.9, 3600.6, 2)) == ["1:00:00.0", "1:00:00.5"]
