@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-#: One entry a calculation, and so concatenated.
-LISTS = ("calc_id", "rel_path", "hftyp")
+from runglass.backend.stores.layout import LISTS
+
 #: These describe a source group, and would be untrue of the merged one.
 DROPPED = ("repack_verified", "occ_derived_verified", "mo_gbw_root", "merged_from")
 

@@ -10,8 +10,8 @@ from runglass.backend.core.problems import Problem
 from runglass.backend.data.node import join
 from runglass.backend.files import Location
 from runglass.backend.files.naming import some
-from runglass.backend.merge.attributes import LISTS
 from runglass.backend.merge.group_survey import GroupSurvey
+from runglass.backend.stores.layout import LISTS
 
 _VALUE_WIDTH = 120
 _ABSENT = "absent"

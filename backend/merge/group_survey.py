@@ -23,8 +23,9 @@ from runglass.backend.formats.zarr.metadata import (
     parse_codecs,
     read_node,
 )
-from runglass.backend.merge.attributes import DROPPED, LISTS, shared_attributes
+from runglass.backend.merge.attributes import DROPPED, shared_attributes
 from runglass.backend.merge.listing import SourceListing, digest, in_waves, list_folder, source_tree
+from runglass.backend.stores.layout import LISTS
 
 OFFSETS_SUFFIX = "_offsets"
 #: Metadata and offsets are fetched ahead if their files are smaller than this.

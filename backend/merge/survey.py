@@ -21,10 +21,9 @@ from runglass.backend.merge.listing import (
     list_travelling,
     source_tree,
 )
-from runglass.backend.stores.layout import SIDES, StoreLayout, find_layout
+from runglass.backend.stores.layout import CODE_FOLDER, SIDES, StoreLayout, find_layout
 from runglass.backend.stores.merge_record import RECORD_FILE, WORK_FOLDER
 
-_CODE_FOLDER = "code"
 _GROUPS_A_TASK = 16
 _UNFINISHED = "is itself a merge that has not finished"
 
@@ -146,7 +145,7 @@ def _may_hide_groups(link: str, layout: StoreLayout, only: list[str] | None) -> 
     folder, _, name = link.rpartition("/")
     if link in SIDES:
         return True
-    if name.startswith(".") or link == _CODE_FOLDER or (not folder and layout.sides[0]):
+    if name.startswith(".") or link == CODE_FOLDER or (not folder and layout.sides[0]):
         return False
     if only is None:
         return True
@@ -156,7 +155,7 @@ def _may_hide_groups(link: str, layout: StoreLayout, only: list[str] | None) -> 
 
 def _travels(tree: Tree, name: str, is_dir: bool) -> bool:
     # The root's own Zarr metadata may list the source groups, and would be untrue of the result.
-    return name == _CODE_FOLDER if is_dir else tree.is_file(name) and name not in METADATA_FILES
+    return name == CODE_FOLDER if is_dir else tree.is_file(name) and name not in METADATA_FILES
 
 
 def _survey_datasets(

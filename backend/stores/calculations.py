@@ -19,10 +19,8 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.data.node import join
 from runglass.backend.files import Tree
 from runglass.backend.formats.zarr.metadata import ZarrNode, read_node
-from runglass.backend.stores.layout import StoreLayout, sides_of
+from runglass.backend.stores.layout import LISTS, StoreLayout, sides_of
 
-#: The attributes with one entry for each calculation.
-LISTS = ("calc_id", "rel_path", "hftyp")
 _SEPARATORS = re.compile("[\n\t]")
 
 

@@ -7,8 +7,8 @@ from runglass.backend.core.progress import Progress
 from runglass.backend.data.array import ArrayData
 from runglass.backend.files import Tree
 from runglass.backend.formats.zarr.metadata import ZarrNode
-from runglass.backend.stores.calculations import LISTS, listed_rows, read_groups, require_group
-from runglass.backend.stores.layout import StoreLayout
+from runglass.backend.stores.calculations import listed_rows, read_groups, require_group
+from runglass.backend.stores.layout import LISTS, StoreLayout
 from runglass.backend.stores.ragged import GroupArrays
 
 

@@ -12,6 +12,8 @@ from runglass.backend.formats.zarr.names import has_metadata
 
 SIDES = ("p1", "p2")
 CODE_FOLDER = "code"
+#: A group's attributes that have one entry for each calculation.
+LISTS = ("calc_id", "rel_path", "hftyp")
 
 
 @dataclass(frozen=True)
