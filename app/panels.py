@@ -143,7 +143,8 @@ class Panels(QWidget):
 
 
 def _add_unseen(stack: QStackedWidget, widget: QWidget) -> None:
-    """Qt paints anew all that lies within a newcomer's size, although that stays hidden."""
+    """Add a widget behind the current one, without a repaint."""
+    # Qt paints anew all that lies within a newcomer's size, although that stays hidden.
     size = widget.size()
     widget.resize(0, 0)
     stack.addWidget(widget)

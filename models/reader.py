@@ -138,6 +138,7 @@ def in_a_later_turn(owner: QObject, build: Callable[[], object]) -> None:
         reader.deleteLater()
         build()
 
+    # As a worker's result, it takes its turn among the others, and does not pile onto them.
     reader.request(lambda _: None, run)
 
 

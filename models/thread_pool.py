@@ -14,7 +14,12 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, QThread, QTimer, Signal
 
 from runglass.backend.core.errors import DamagedError, LimitError, RunglassError, cause_of
-from runglass.backend.core.priority import TURN_SECONDS, lower_thread_priority, note_window_turn
+from runglass.backend.core.priority import (
+    PULSE_SECONDS,
+    expect_no_window_turn,
+    lower_thread_priority,
+    note_window_turn,
+)
 from runglass.backend.core.progress import Progress
 from runglass.backend.core.waiting import cancelled_by
 
@@ -22,6 +27,8 @@ _SPARE_THREADS = 6
 _ITEMS_IN_FLIGHT = 4
 _TURN_S = 0.008
 _BREATHER_MS = 2
+#: The GUI thread has slept if it did so little work in so long a time.
+_IDLE_WORK_S, _ASLEEP_S = 0.001, 0.03
 #: How long quitting waits for cancelled work: for a read, and for what may have to clean up.
 _READ_GRACE_S, _WRITE_GRACE_S = 1.0, 20.0
 
@@ -57,8 +64,7 @@ class ThreadPool(QObject):
         self._handing_out = False
         self._next_turn = QTimer(self, singleShot=True)
         self._next_turn.timeout.connect(self._hand_out)
-        self._pulse = QTimer(self, interval=round(TURN_SECONDS * 1000))
-        self._pulse.timeout.connect(self._beat)
+        self._pulse = _Pulse(self)
         self._produced.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -67,9 +73,7 @@ class ThreadPool(QObject):
 
     def start(self, task: Task) -> None:
         self._running.add(task)
-        if not self._pulse.isActive():
-            self._pulse.start()
-            self._beat()
+        self._pulse.keep_beating()
         if self._free:
             self._free -= 1
         else:
@@ -88,6 +92,7 @@ class ThreadPool(QObject):
         for task in self._running:
             task.progress.cancel()
         self._release()
+        expect_no_window_turn()
         began = time.monotonic()
         grace = {
             task: _WRITE_GRACE_S if task.may_write else _READ_GRACE_S for task in self._running
@@ -98,17 +103,12 @@ class ThreadPool(QObject):
     def shut_down(self) -> None:
         """Cancel everything and wait for it, so that unfinished outputs are cleaned away."""
         self.stop_work()
+        self._pulse.stop()
         for _ in self._threads:
             self._queue.put(None)
         for thread in self._threads:
             thread.wait()
         self._queue, self._threads, self._running, self._free = queue.SimpleQueue(), [], set(), 0
-
-    def _beat(self) -> None:
-        if self.busy:
-            note_window_turn()
-        else:
-            self._pulse.stop()
 
     def _release(self) -> None:
         while self._held:
@@ -166,12 +166,40 @@ class ThreadPool(QObject):
         if task not in self._running:
             return
         self._running.remove(task)
+        if not self._running:
+            self._pulse.stop()
         if self._free < _SPARE_THREADS:
             self._free += 1
         else:
             self._queue.put(None)
         if finish:
             finish(result, None if error is None else _as_ours(error))
+
+
+class _Pulse(QTimer):
+    """Tells the workers that the event loop is turning, so that they notice when it is late."""
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent, interval=round(PULSE_SECONDS * 1000))
+        self._last_beat = 0.0
+        self._worked = 0.0
+        self.timeout.connect(self._beat)
+
+    def keep_beating(self) -> None:
+        if not self.isActive():
+            self.start()
+            self._last_beat = time.monotonic()
+            note_window_turn()
+
+    def _beat(self) -> None:
+        now, worked = time.monotonic(), time.thread_time()
+        # A system may slow a hidden program's timers. Workers must not wait for a sleeping window.
+        has_slept = now - self._last_beat > _ASLEEP_S and worked - self._worked < _IDLE_WORK_S
+        self._last_beat, self._worked = now, worked
+        if has_slept:
+            expect_no_window_turn()
+        else:
+            note_window_turn()
 
 
 class _Worker(QThread):

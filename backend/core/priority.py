@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterator
 
 #: While work is running, the GUI thread calls `note_window_turn` this often.
-TURN_SECONDS = 0.006
+PULSE_SECONDS = 0.006
 
-_LATE_SECONDS = 2 * TURN_SECONDS
+_LATE_SECONDS = 2 * PULSE_SECONDS
 #: After this long, the GUI thread may itself be waiting for a worker.
 _LONGEST_WAIT_SECONDS = 0.15
 _WORK_SECONDS, _PAUSE_SECONDS = 0.001, 0.00001
@@ -52,6 +52,11 @@ _worker = threading.local()
 def note_window_turn() -> None:
     """Say that the event loop is turning. Whenever the next turn is late, workers wait for it."""
     _lateness.shut_at(time.monotonic() + _LATE_SECONDS)
+
+
+def expect_no_window_turn() -> None:
+    """Let the workers go on until the next `note_window_turn`, however long that takes."""
+    _lateness.shut_at(-math.inf)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ parent holds open.
 
 import _thread
 import contextlib
+import contextvars
 import copyreg
 import io
 import logging
@@ -224,20 +225,26 @@ def _fork() -> "subprocess.Popen[bytes]":
     """`Popen` forks and sets up the pipes as usual, but the child never gets to run its program."""
 
     def become_worker() -> None:
-        # Among them are the pipes of other workers, which only the parent may hold open.
+        # Among them are other workers' pipes, which only the parent may hold open, and the one
+        # whose closing tells `Popen` that the child has started.
         newest = max(int(path.name) for path in Path("/proc/self/fd").iterdir())
         os.closerange(3, newest + 1)
-        serve()
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
+        contextvars.Context().run(serve)  # the parent's has its progress bar
 
-    pipe = subprocess.PIPE
-    return subprocess.Popen(
-        [os.devnull],
-        stdin=pipe,
-        stdout=pipe,
-        process_group=0,
-        restore_signals=False,
-        preexec_fn=become_worker,
-    )
+    # Python would swallow a Ctrl+C that came while it runs its hooks for a fork.
+    blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        return subprocess.Popen(
+            [os.devnull],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,
+            restore_signals=False,
+            preexec_fn=become_worker,
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
 
 
 def _start(python: str | None, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":

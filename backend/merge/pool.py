@@ -72,10 +72,11 @@ class LocalPool(Executor):
         return [(self._tasks.pop(reply.worker), result)]
 
     def _start_workers(self, count: int) -> list[WorkerProcess]:
-        for _ in range(count):
-            worker = WorkerProcess(environment=_ENVIRONMENT, replies=self._replies, fork=True)
-            self._workers.append(worker)
-        started = self._workers[-count:]
+        started = [
+            WorkerProcess(environment=_ENVIRONMENT, replies=self._replies, fork=True)
+            for _ in range(count)
+        ]
+        self._workers += started
         self._warming_up.update(started)
         for worker in started:
             worker.submit(functools.partial(_warm_up, self._preload, self._setup))
@@ -83,7 +84,8 @@ class LocalPool(Executor):
 
 
 def _load(preload: str) -> None:
-    """What is imported stays, and need not be searched for garbage, now or later."""
+    """Import what the tasks need."""
+    # What is imported stays, and need not be searched for garbage, now or later.
     gc.disable()
     for module in (preload, "numcodecs", "google_crc32c"):
         importlib.import_module(module)

@@ -1,10 +1,14 @@
+import os
+import sys
 import threading
 
 import pytest
 import shiboken6
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QEventLoop, QObject, QTimer
 
+from runglass.backend.core import priority
 from runglass.backend.core.errors import DamagedError, RequestError
+from runglass.backend.core.progress import Progress
 from runglass.models.follower import Follower
 from runglass.models.jobs import Jobs, JobState
 from runglass.models.reader import Reader, in_a_later_turn, is_reading
@@ -125,3 +129,39 @@ def test_a_part_that_is_put_off_counts_as_reading_and_goes_with_its_owner(owner)
     settle()
     assert built == ["kept"]
     assert not owner.findChildren(Reader)
+
+
+def test_workers_wait_for_a_busy_gui_thread_but_not_for_one_that_ends_them(owner, monkeypatch):
+    monkeypatch.setattr(priority, "_LONGEST_WAIT_SECONDS", 20)
+    monkeypatch.setattr(priority, "_LATE_SECONDS", 0)
+    passed = threading.Event()
+    monkeypatch.setattr(Progress, "check", lambda _: priority.wait_for_window() or passed.set())
+    Reader(owner).request(lambda _: None, lambda _: None)
+    assert not passed.wait(0.05)
+    assert thread_pool().stop_work() and passed.is_set()
+
+
+def test_workers_do_not_wait_for_a_gui_thread_whose_timers_are_slowed(owner, monkeypatch):
+    monkeypatch.setattr(priority, "_LONGEST_WAIT_SECONDS", 20)
+    monkeypatch.setattr(priority, "_LATE_SECONDS", 0)
+    pulse, shown = thread_pool()._pulse, []
+    usual = pulse.interval()
+    pulse.setInterval(60)
+    Reader(owner).request(lambda _: "read", shown.append)
+    try:
+        loop = QEventLoop()
+        for _ in range(100):
+            if not shown:
+                QTimer.singleShot(100, loop, loop.quit)
+                loop.exec()
+    finally:
+        pulse.setInterval(usual)
+    assert shown == ["read"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, niceness is that of a process")
+def test_workers_run_at_a_lower_priority(owner):
+    found = []
+    Reader(owner).request(lambda _: os.nice(0), found.append)
+    settle()
+    assert found == [min(os.nice(0) + 5, 19)]

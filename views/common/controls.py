@@ -7,6 +7,7 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
+    QCompleter,
     QLabel,
     QLineEdit,
     QMenu,
@@ -17,6 +18,7 @@ from PySide6.QtWidgets import (
 )
 
 from runglass.models.items import one_line, tooltip
+from runglass.views.common.theme import appearance
 
 _INT_MAX = 2**31 - 1
 
@@ -182,6 +184,15 @@ def search_box(hint: str, changed: Callable[[str], object] | None = None) -> QLi
     if changed:
         made.textChanged.connect(changed)
     return made
+
+
+def suggest(field: QLineEdit, texts: Iterable[str]) -> None:
+    """While the user types, offer those of `texts` that hold what is typed."""
+    completer = QCompleter(list(texts), field)
+    completer.setFilterMode(Qt.MatchFlag.MatchContains)
+    if popup := completer.popup():
+        popup.setStyleSheet(appearance().style_sheet)  # it has no parent to get that from
+    field.setCompleter(completer)
 
 
 def _name(control: QWidget, name: str) -> None:

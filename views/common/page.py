@@ -42,16 +42,18 @@ class ViewLayout(ViewState, frozen=True):
 
 
 class _ViewTabs(QTabWidget):
-    """A page's tabs. Qt's own paint the whole page anew whenever a size hint within it changes."""
+    """A page's tabs, which do not paint the whole page anew when a size hint within it changes."""
 
     def __init__(self) -> None:
         super().__init__(documentMode=True)
-        self._bar_size = QSize()
+        #: The size hints of the bar and of its corner, on which the tabs' own layout depends.
+        self._hints: list[QSize] = []
 
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.LayoutRequest:
-            before, self._bar_size = self._bar_size, self.tabBar().sizeHint()
-            if self._bar_size == before:
+            parts = filter(None, (self.tabBar(), self.cornerWidget()))
+            before, self._hints = self._hints, [part.sizeHint() for part in parts]
+            if self._hints == before:
                 self.updateGeometry()
                 return True
         return super().event(event)

@@ -6,9 +6,8 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from PySide6.QtCore import QStringListModel, Qt, Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import (
-    QCompleter,
     QLabel,
     QLineEdit,
     QPlainTextEdit,
@@ -22,7 +21,7 @@ from runglass.backend.explain.request import CaseTokens, ExplainRequest, PromptC
 from runglass.backend.runs.spelling import token_labels
 from runglass.models.explain.figures import sentence
 from runglass.models.items import shortened
-from runglass.views.common.controls import label
+from runglass.views.common.controls import label, suggest
 from runglass.views.common.layouts import column
 from runglass.views.common.theme import appearance
 from runglass.views.recording.fields import (
@@ -143,9 +142,7 @@ class ExplainForm(QWidget):
     def suggest_foils(self, texts: Sequence[str]) -> None:
         field = self._fields["foil"]
         assert isinstance(field, QLineEdit)
-        completer = QCompleter(field, filterMode=Qt.MatchFlag.MatchContains)
-        completer.setModel(QStringListModel([t for t in texts if t.isprintable()], completer))
-        field.setCompleter(completer)
+        suggest(field, (text for text in texts if text.isprintable()))
 
     def show_tokens(self, tokens: CaseTokens | None) -> None:
         """Those of the fields as they are now, or None while they are not known."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCompleter, QDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
-from runglass.views.common.controls import button, label
+from runglass.views.common.controls import button, label, suggest
 from runglass.views.common.layouts import column, row
 
 _EXAMPLES = (
@@ -28,9 +28,7 @@ class LocationDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.box = QLineEdit(placeholderText="A link or a path", clearButtonEnabled=True)
         self.box.setAccessibleName("Location")
-        completer = QCompleter(list(recent), self)
-        completer.setFilterMode(Qt.MatchFlag.MatchContains)
-        self.box.setCompleter(completer)
+        suggest(self.box, recent)
         open_button = button("Open", self.accept)
         open_button.setDefault(True)
         open_button.setEnabled(False)

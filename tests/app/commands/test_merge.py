@@ -93,6 +93,14 @@ def test_workers_print_no_warnings_about_rare_types_and_codecs(tmp_path):
     assert (outcome.status, outcome.err) == (0, "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_its_workers_are_forked(source, tmp_path):
+    """An import that started a thread would put an end to that."""
+    no_new_python = "from runglass.backend.core import worker; del worker._start"
+    flags = "--src", source, "--dst", tmp_path / "merged", "--workers", "1"
+    assert runglass_child("merge", *flags, before=no_new_python).status == 0
+
+
 def test_a_missing_source_exits_1(tmp_path):
     outcome = runglass(*command(tmp_path / "absent", tmp_path / "out"))
     assert outcome.status == 1 and "absent: no such file" in outcome.err

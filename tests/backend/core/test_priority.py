@@ -1,5 +1,3 @@
-import os
-import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -7,7 +5,6 @@ import pytest
 from runglass.backend.core import priority
 from runglass.backend.core.priority import (
     give_way,
-    lower_thread_priority,
     note_window_turn,
     window_first,
 )
@@ -54,11 +51,3 @@ def test_a_window_that_waits_for_a_worker_gets_its_answer(worker, monkeypatch):
     monkeypatch.setattr(priority, "_LONGEST_WAIT_SECONDS", 0.05)
     with window_first():  # if each call waited, they would take 50 s
         assert not wait([worker.submit(lambda: [give_way() for _ in range(1000)])], 10).not_done
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, niceness is that of a process")
-def test_only_the_calling_thread_loses_priority(worker):
-    own = os.nice(0)
-    worker.submit(lower_thread_priority).result()
-    assert os.nice(0) == own
-    assert worker.submit(os.nice, 0).result() == min(own + 5, 19)

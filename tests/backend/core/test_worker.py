@@ -29,17 +29,34 @@ FORKING = """
 import sys
 sys.path.insert(0, sys.argv[1])
 from runglass.backend.core.progress import Progress
+from runglass.backend.core.waiting import cancelled_by, idle_progress
 from runglass.backend.core.worker import WorkerProcess
 from tests.backend.core.test_worker import _calls, count_calls
 
+def is_parents_progress(link):
+    return idle_progress() is bar
+
 print("begun")  # it waits in a buffer, which no copy may write out
 _calls.append(1)
-workers = [WorkerProcess(fork=True), WorkerProcess(fork=True)]
+with cancelled_by(bar := Progress()):
+    workers = [WorkerProcess(fork=True), WorkerProcess(fork=True)]
+assert not workers[0].call(is_parents_progress, Progress())
 counts = [worker.call(count_calls, Progress()) for worker in workers]
 workers.append(WorkerProcess(fork=True))
 counts.append(workers[-1].call(count_calls, Progress()))
 print(counts, [worker.close() for worker in workers])
 """
+INTERRUPTED_FORK = """
+import os, signal
+from runglass.backend.core.worker import WorkerProcess
+
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+try:
+    WorkerProcess(fork=True)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
 
 def count_calls(link):
@@ -95,10 +112,17 @@ def test_a_crash_and_a_missing_python_are_errors(tmp_path):
         WorkerProcess(python=str(tmp_path / "python"))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@only_linux
+def test_an_interrupt_during_a_fork_is_not_lost():
+    command = [sys.executable, "-c", INTERRUPTED_FORK]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
+    assert (done.stdout, done.stderr) == ("interrupted\n", "")
+
+
+@only_linux
 def test_workers_are_forked_only_while_there_is_one_thread_and_share_no_pipes():
     command = [sys.executable, "-W", "error", "-c", FORKING, Path(__file__).parents[3]]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
     # A copy has the parent's call. A worker whose pipe another held would have to be killed.
     assert (done.stdout, done.stderr) == ("begun\n[2, 2, 1] [0, 0, 0]\n", "")
 
