@@ -13,7 +13,13 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Qt, QThread, QTimer, Signal
 
-from runglass.backend.core.errors import DamagedError, LimitError, RunglassError, cause_of
+from runglass.backend.core.errors import (
+    CancelledError,
+    DamagedError,
+    LimitError,
+    RunglassError,
+    cause_of,
+)
 from runglass.backend.core.priority import (
     PULSE_SECONDS,
     expect_no_window_turn,
@@ -123,6 +129,9 @@ class ThreadPool(QObject):
             with cancelled_by(task.progress):
                 ending = functools.partial(self._finish, task, self._result_of(task), None)
         except Exception as error:
+            if isinstance(error, CancelledError):
+                # Its frames would hold what was being read until a full garbage collection.
+                error.__traceback__ = None
             ending = functools.partial(self._finish, task, None, error)
         task.ended.set()
         self._produced.emit([ending])

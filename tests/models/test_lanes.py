@@ -1,6 +1,7 @@
 import os
 import sys
 import threading
+import weakref
 
 import pytest
 import shiboken6
@@ -165,3 +166,19 @@ def test_workers_run_at_a_lower_priority(owner):
     Reader(owner).request(lambda _: os.nice(0), found.append)
     settle()
     assert found == [min(os.nice(0) + 5, 19)]
+
+
+def test_cancelled_work_lets_go_of_its_data_without_a_garbage_collection(owner):
+    reader, began, references = Reader(owner), threading.Event(), []
+
+    def work(progress):
+        data = threading.Event()  # anything that can be referred to weakly
+        references.append(weakref.ref(data))
+        began.set()
+        until_cancelled(progress)
+
+    reader.request(work, lambda _: None)
+    assert began.wait(10)
+    reader.cancel()
+    assert reader.unfinished[0].ended.wait(10)
+    assert references[0]() is None

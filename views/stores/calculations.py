@@ -91,11 +91,11 @@ class CalculationsView(BrowserTab):
         below.addWidget(self.fields)
         below.addWidget(beside)
         below.setSizes([1000, 1000])
-        self.array = ArrayView(beside, source)
-        column(self._chooser_bar, self.array, grow=self.array, into=beside)
+        self._array_holder = QWidget()
+        self._array: ArrayView | None = None
+        column(self._chooser_bar, self._array_holder, grow=self._array_holder, into=beside)
         self.table.chosen.connect(lambda row: self._load(self._listing.number_at(row)))
         self.fields.chosen.connect(self._choose_field)
-        self.array.controls.changed.connect(self._keep_slice)
         self.listed.filter_asked.connect(self.search.setText)
         self._listing.changed.connect(self._follow_listing)
         index.grew.connect(self._take_records)
@@ -103,11 +103,21 @@ class CalculationsView(BrowserTab):
         index.want_scalars()
         self._take_records()
 
+    @property
+    def array(self) -> ArrayView:
+        """Built for the first array, since building all at once would stall the window."""
+        if self._array is None:
+            self._array = ArrayView(self._array_holder, self._source)
+            self._array.controls.changed.connect(self._keep_slice)
+            column(self._array, into=self._array_holder)
+            self._array.show()
+        return self._array
+
     def figure(self) -> Figure | None:
-        return self.array.figure
+        return self._array.figure if self._array else None
 
     def exporter(self) -> Callable[[], object] | None:
-        return self.array.export if self.array.plane else None
+        return self._array.export if self._array and self._array.plane else None
 
     def selection(self) -> dict[str, Any]:
         return self._state.replace(search=self.search.text()).saved() | self.listed.state()
@@ -185,7 +195,8 @@ class CalculationsView(BrowserTab):
         self.table.select(None)
         self.fields.hide()
         self._chooser_bar.hide()
-        self.array.clear()
+        if self._array:
+            self._array.clear()
         self.describe(InspectorContent())
 
     def _load(self, position: int) -> None:
