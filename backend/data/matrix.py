@@ -137,17 +137,21 @@ def reduce_blocks(combine: np.ufunc, values: NDArray[Any], steps: tuple[int, int
     return _reduce_rows(combine, _reduce_rows(combine, values, steps[0]).T, steps[1]).T
 
 
+def reduce_row_groups(combine: np.ufunc, values: NDArray[Any], step: int) -> NDArray[Any]:
+    """A new row for each `step` rows, in one pass. The last group may be short."""
+    groups, rest = divmod(len(values), step)
+    whole = values[: groups * step].reshape(groups, step, values.shape[1])
+    reduced: NDArray[Any] = combine.reduce(whole, axis=1)
+    return np.vstack([reduced, combine.reduce(values[-rest:])]) if rest else reduced
+
+
 def _reduce_rows(combine: np.ufunc, values: NDArray[Any], step: int) -> NDArray[Any]:
     if step == 1 or not values.size:
         return values[::step]
     # numpy is quick along a long row. Otherwise it is best given few calls on many values.
     has_long_rows = values.shape[1] >= _LONG_ROW and values.strides[1] == values.itemsize
     if has_long_rows:
-        whole = len(values) - len(values) % step
-        parts = [combine.reduce(values[:whole].reshape(-1, step, values.shape[1]), axis=1)]
-        if whole < len(values):
-            parts.append(combine.reduce(values[whole:], keepdims=True))
-        return np.concatenate(parts)
+        return reduce_row_groups(combine, values, step)
     if step > _STRIDED_UP_TO:
         blocks = range(0, len(values), step)
         return np.stack([combine.reduce(values[start : start + step]) for start in blocks])

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from runglass.backend.core.errors import DamagedError
 from runglass.backend.core.progress import Progress
+from runglass.backend.data.matrix import reduce_row_groups
 from runglass.backend.files import FetchError
 from runglass.backend.runs.attention import Attention, Head, map_heads
 from runglass.backend.runs.precision import Matrix, as_float32
@@ -105,9 +106,4 @@ def _pool_runs(values: NDArray[Any], length: int) -> NDArray[Any]:
 
 
 def _pool_rows(values: NDArray[Any], side: int) -> NDArray[Any]:
-    factor = -(-len(values) // side)
-    groups, rest = divmod(len(values), factor)
-    pooled: NDArray[Any] = np.maximum.reduce(
-        values[: groups * factor].reshape(groups, factor, -1), 1
-    )
-    return np.vstack([pooled, values[-rest:].max(axis=0)]) if rest else pooled
+    return reduce_row_groups(np.maximum, values, -(-len(values) // side))
