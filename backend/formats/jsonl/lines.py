@@ -138,10 +138,21 @@ def mask_constants(block: bytes) -> bytes:
     """msgspec refuses NaN and Infinity. A zero between spaces is valid just where they are."""
     # Looking for one byte is many times quicker than looking for a word.
     if b"N" in block:
-        block = block.replace(b"NaN", b" 0 ")
+        block = _mask_nans(block)
     if b"I" in block:
         block = block.replace(b"-Infinity", b" 0       ").replace(b"Infinity", b" 0      ")
     return block
+
+
+def _mask_nans(block: bytes) -> bytes:
+    """Over a block, numpy is several times as quick as `replace`."""
+    data = np.frombuffer(block, np.uint8)
+    places = np.flatnonzero(data[:-2] == ord("N"))
+    places = places[(data[places + 1] == ord("a")) & (data[places + 2] == ord("N"))]
+    masked = data.copy()
+    masked[places] = masked[places + 2] = ord(" ")
+    masked[places + 1] = ord("0")
+    return masked.tobytes()
 
 
 def _count_values(block: bytes) -> int | None:

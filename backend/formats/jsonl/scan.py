@@ -28,6 +28,7 @@ class LineSpan(NamedTuple):
 
 def scan(content: JsonlContent, start: int, progress: Progress) -> Iterator[LineSpan]:
     """The lines from the offset `start` to the end, each judged to be a record or not."""
+    _keep_freed_blocks()
     length = _FIRST_BLOCK_BYTES
     while block := content.read(start, length):
         if end := block.rfind(b"\n") + 1:
@@ -40,6 +41,15 @@ def scan(content: JsonlContent, start: int, progress: Progress) -> Iterator[Line
         yield span
         give_way()
         start, length = span.stop, BLOCK_BYTES
+
+
+def _keep_freed_blocks() -> None:
+    """Have glibc keep a block's memory for the next block, which saves up to a third of the time.
+
+    It returns free memory to the system once there is twice the largest piece that it has seen
+    freed. So it is shown a piece of several blocks, which costs nothing while it is untouched.
+    """
+    np.empty(8 * BLOCK_BYTES, np.uint8)
 
 
 def _one_line(content: JsonlContent, start: int, progress: Progress) -> LineSpan:

@@ -135,7 +135,7 @@ def test_two_values_on_a_line_do_not_make_up_for_one_over_two_lines():
     assert (len(verdict.starts), len(verdict.invalid)) == (0, 3)
 
 
-PIECES = [*'{}[],:"\\1-.eé\ufeff', '"a"', "NaN", "Infinity", "true", '{"a":1}', "[1]"]
+PIECES = [*'{}[],:"\\1-.eé\ufeff', '"a"', "NaN", "aN", "Infinity", "true", '{"a":1}', "[1]"]
 
 
 @given(st.lists(st.lists(st.sampled_from([*PIECES, " ", "\r"]), max_size=4), max_size=6))
@@ -145,6 +145,13 @@ def test_lines_are_judged_as_pythons_parser_does(lines):
     verdict = judge_block(data)
     assert [data[start:].split(b"\n")[0] for start in verdict.starts] == records
     assert [place + 1 for place, _ in verdict.invalid] == invalid
+
+
+@pytest.mark.parametrize("text", ["N", "Na", "NaN", "NaNaN", "NaNNaN", "NNaN", "NaN,NaN", "NbN"])
+@pytest.mark.parametrize("around", ["%s", "[%s]", '["%s", NaN]'])
+def test_only_a_whole_nan_counts_as_a_value(text, around):
+    data = (around % text).encode() + b"\n"
+    assert len(judge_block(data).starts) == len(plain_reading(data)[0])
 
 
 def test_all_invalid_lines_are_counted_and_the_first_are_listed(tmp_path):
