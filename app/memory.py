@@ -7,6 +7,7 @@ import gc
 import sys
 
 from PySide6.QtCore import QObject, QTimer
+from PySide6.QtGui import QPixmapCache
 
 from runglass.backend.core.progress import Progress
 from runglass.models.thread_pool import Task, thread_pool
@@ -41,13 +42,19 @@ class Collector(QObject):
             self._survivors += young - gc.collect(0)
         if self._survivors >= _SURVIVORS * (_PATIENCE if thread_pool().busy else 1):
             self._survivors = 0
-            gc.collect()
+            free_what_is_unused()
             thread_pool().start(Task(return_free_memory, None))
 
 
 @functools.cache
 def collector() -> Collector:
     return Collector()
+
+
+def free_what_is_unused() -> None:
+    """Python's garbage, and the 10 MB of controls that Qt has drawn, one for each size they had."""
+    gc.collect()
+    QPixmapCache.clear()
 
 
 def share_one_heap() -> None:

@@ -13,13 +13,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Qt, QThread, QTimer, Signal
 
-from runglass.backend.core.errors import (
-    CancelledError,
-    DamagedError,
-    LimitError,
-    RunglassError,
-    cause_of,
-)
+from runglass.backend.core.errors import DamagedError, LimitError, RunglassError, cause_of
 from runglass.backend.core.priority import (
     PULSE_SECONDS,
     expect_no_window_turn,
@@ -129,9 +123,9 @@ class ThreadPool(QObject):
             with cancelled_by(task.progress):
                 ending = functools.partial(self._finish, task, self._result_of(task), None)
         except Exception as error:
-            if isinstance(error, CancelledError):
-                # Its frames would hold what was being read until a full garbage collection.
-                error.__traceback__ = None
+            if isinstance(error, RunglassError | OSError | MemoryError):
+                # Only its message is shown, and its frames would hold on to what was being read.
+                error.__traceback__ = error.__cause__ = error.__context__ = None
             ending = functools.partial(self._finish, task, None, error)
         task.ended.set()
         self._produced.emit([ending])

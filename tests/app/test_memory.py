@@ -3,6 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from PySide6.QtGui import QPixmap, QPixmapCache
+
+from tests.support.data import DATA
+from tests.support.window import choose, drop, wait_until
 
 WORKERS_THAT_HELD_ARRAYS = """
 import threading, numpy, psutil
@@ -28,3 +32,10 @@ print(psutil.Process().memory_info().rss - before)
 def test_what_workers_have_freed_goes_back_to_the_system():
     kept_bytes = int(subprocess.check_output([sys.executable, "-c", WORKERS_THAT_HELD_ARRAYS]))
     assert kept_bytes < 10_000_000
+
+
+def test_qts_pictures_of_controls_go_soon_after_a_source_is_closed(window):
+    drop(window, DATA / "merged.zip")
+    assert QPixmapCache.insert("a scroll bar", QPixmap(12, 600))
+    choose(window, "close")
+    wait_until(lambda: not QPixmapCache.find("a scroll bar", QPixmap()), timeout=10)

@@ -8,12 +8,12 @@ import shiboken6
 from PySide6.QtCore import QEventLoop, QObject, QTimer
 
 from runglass.backend.core import priority
-from runglass.backend.core.errors import DamagedError, RequestError
+from runglass.backend.core.errors import DamagedError, RequestError, reading
 from runglass.backend.core.progress import Progress
 from runglass.models.follower import Follower
 from runglass.models.jobs import Jobs, JobState
 from runglass.models.reader import Reader, in_a_later_turn, is_reading
-from runglass.models.thread_pool import thread_pool
+from runglass.models.thread_pool import Task, thread_pool
 from tests.support.window import settle, wait_until
 
 
@@ -181,4 +181,19 @@ def test_cancelled_work_lets_go_of_its_data_without_a_garbage_collection(owner):
     assert began.wait(10)
     reader.cancel()
     assert reader.unfinished[0].ended.wait(10)
+    assert references[0]() is None
+
+
+def test_an_error_that_is_kept_does_not_keep_the_data_of_its_work(owner):
+    references, errors = [], []
+
+    def work(progress):
+        data = threading.Event()
+        references.append(weakref.ref(data))
+        with reading("a.zarr"):
+            raise OSError("gone")
+
+    thread_pool().start(Task(work, lambda _, error: errors.append(error)))
+    settle()
+    assert [str(error) for error in errors] == ["a.zarr: cannot be read (gone)"]
     assert references[0]() is None

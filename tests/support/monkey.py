@@ -1,6 +1,5 @@
 """A seeded user who opens, clicks, scrubs and closes at random, and often does not wait."""
 
-import gc
 import random
 import sys
 import threading
@@ -15,7 +14,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QLineEdit, QMenu, QWidget
 
 from runglass.app.application import DEMO_EXPLANATION
-from runglass.app.memory import return_free_memory
+from runglass.app.memory import free_what_is_unused, return_free_memory
 from runglass.backend.core.errors import RequestError
 from runglass.models.thread_pool import thread_pool
 from tests.backend.runs.made_sets import (
@@ -138,10 +137,11 @@ class Monkey:
         for row in self.window.panels.jobs.rows():
             row.deleteLater()
         settle()
-        gc.collect()
+        # As the window does by itself, a moment after a source is closed.
+        free_what_is_unused()
         settle()
         thread_pool().shut_down()
-        return_free_memory()  # as the window does by itself, a moment after a source is closed
+        return_free_memory()
         widgets = [w for w in QApplication.allWidgets() if not self.window.welcome.isAncestorOf(w)]
         threads = [t for t in threading.enumerate() if not t.daemon]
         return Footprint(len(widgets), len(threads), psutil.Process().memory_info().rss / 1e6)
