@@ -131,6 +131,7 @@ class Monkey:
     def rest(self):
         """Close everything, and measure what stays."""
         self.window.open_pages.close_all()
+        self.window.resize(1280, 720)  # its picture takes up to 6 MB
         for _ in self.window.bookmarks.all:
             self.window.panels.bookmarks.removal_asked.emit(0)
         QApplication.clipboard().clear()  # the last plot copied, of any size up to 50 MB

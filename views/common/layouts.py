@@ -1,5 +1,8 @@
 """Putting widgets together."""
 
+import functools
+
+import shiboken6
 from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -89,6 +92,8 @@ class _FlowLayout(QLayout):
         super().__init__(parent)
         self._items: list[QLayoutItem] = []
         self._grow = grow
+        # Qt makes the items, and leaves it to the layout to delete them.
+        self.destroyed.connect(functools.partial(_delete_items, self._items))
 
     def addItem(self, item: QLayoutItem) -> None:
         self._items.append(item)
@@ -154,3 +159,8 @@ class _FlowLayout(QLayout):
             lines[-1].append((item, size))
             used += size.width() + _GAP
         return lines
+
+
+def _delete_items(items: list[QLayoutItem], *_: object) -> None:
+    while items:
+        shiboken6.delete(items.pop())
