@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from runglass.app.memory import collector
+from runglass.app.memory import collector, have_styles_forgotten
 from runglass.app.workspace import Workspace, WorkspaceEntry, is_workspace, read_workspace
 from runglass.backend.core.errors import RunglassError
 from runglass.backend.core.progress import Progress
@@ -157,10 +157,11 @@ class OpenPages(QObject):
         if page is self.current:
             self.current = following
         self.changed.emit()
-        tasks = self._stop_work(page)
         for widget in (page.inspector, page):
             widget.hide()
+            have_styles_forgotten(widget)
             widget.deleteLater()
+        tasks = self._stop_work(page)
         _close_after(page.source, tasks)
         collector().expect_garbage()
 

@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import pytest
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QPixmap, QPixmapCache
+from PySide6.QtWidgets import QTableView
 
 from tests.support.data import DATA
 from tests.support.window import choose, drop, wait_until
@@ -39,3 +41,13 @@ def test_qts_pictures_of_controls_go_soon_after_a_source_is_closed(window):
     assert QPixmapCache.insert("a scroll bar", QPixmap(12, 600))
     choose(window, "close")
     wait_until(lambda: not QPixmapCache.find("a scroll bar", QPixmap()), timeout=10)
+
+
+def test_the_style_sheet_watches_for_the_end_of_a_closed_pages_viewports(window):
+    """Qt forgets only the widgets that have this mark. The soak benchmark counts the bytes."""
+    mark = Qt.WidgetAttribute.WA_StyleSheet
+    tables = drop(window, DATA / "merged.zip").findChildren(QTableView)
+    viewport = next(table for table in tables if table.isVisible()).viewport()
+    assert not viewport.testAttribute(mark)
+    choose(window, "close", wait=False)
+    assert viewport.testAttribute(mark)
