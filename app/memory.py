@@ -6,9 +6,8 @@ import functools
 import gc
 import sys
 
-from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtCore import QObject, QTimer
 from PySide6.QtGui import QPixmapCache
-from PySide6.QtWidgets import QAbstractItemView, QAbstractSpinBox, QComboBox, QWidget
 
 from runglass.backend.core.progress import Progress
 from runglass.models.thread_pool import Task, thread_pool
@@ -56,23 +55,6 @@ def free_what_is_unused() -> None:
     """Python's garbage, and the 10 MB of controls that Qt has drawn, one for each size they had."""
     gc.collect()
     QPixmapCache.clear()
-
-
-def have_styles_forgotten(root: QWidget) -> None:
-    """Make Qt forget the parts of `root` when they are deleted. Call this just before that.
-
-    Qt's style sheets keep a kilobyte for good about each part that they look at but do not style,
-    such as a table's viewport. A part with a sheet of its own is styled, and so is forgotten.
-    """
-    for kind in (QAbstractItemView, QAbstractSpinBox, QComboBox):
-        for part in (part for each in root.findChildren(kind) for part in each.children()):
-            if isinstance(part, QWidget) and _is_unstyled(part):
-                part.setStyleSheet(" ")
-
-
-def _is_unstyled(part: QWidget) -> bool:
-    was_looked_at = part.testAttribute(Qt.WidgetAttribute.WA_WState_Polished)
-    return was_looked_at and not part.testAttribute(Qt.WidgetAttribute.WA_StyleSheet)
 
 
 def share_one_heap() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from runglass.app.memory import collector, have_styles_forgotten
+from runglass.app.memory import collector
 from runglass.app.workspace import Workspace, WorkspaceEntry, is_workspace, read_workspace
 from runglass.backend.core.errors import RunglassError
 from runglass.backend.core.progress import Progress
@@ -16,6 +16,7 @@ from runglass.backend.files import Location
 from runglass.backend.formats.registry import open_source
 from runglass.models.reader import Reader
 from runglass.models.thread_pool import Task, thread_pool
+from runglass.views.common.forgetting import have_styles_forgotten
 from runglass.views.common.host import Host
 from runglass.views.common.page import Page
 from runglass.views.pages import page_class

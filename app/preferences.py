@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QSpinBox
+from PySide6.QtWidgets import QDialogButtonBox, QFormLayout, QLineEdit, QSpinBox
 
 from runglass.app.settings import RANGES
 from runglass.backend.core.disk_cache import cache_size, clear_cache
@@ -18,7 +17,7 @@ from runglass.models.items import shortened, tooltip
 from runglass.models.reader import Reader
 from runglass.views.common.color_maps import SEQUENTIAL
 from runglass.views.common.controls import button, choice, label, set_quietly, set_role, spin
-from runglass.views.common.dialogs import ask_folder
+from runglass.views.common.dialogs import Dialog, ask_folder
 from runglass.views.common.layouts import row
 from runglass.views.common.theme import THEME_CHOICES
 
@@ -28,11 +27,9 @@ if TYPE_CHECKING:
 _PYTHON_HINT = "A Python that has runglass[record], or the folder of its environment."
 
 
-class Preferences(QDialog):
+class Preferences(Dialog):
     def __init__(self, window: "MainWindow") -> None:
-        super().__init__(window)
-        self.setWindowTitle("Preferences")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(window, "Preferences")
         self._window = window
         self._reader = Reader(self)
         self._in_use = label(role="muted")

@@ -1,14 +1,28 @@
-"""The few modal questions. Everything else is said in place."""
+"""The base of all dialogs, and the few modal questions. Everything else is said in place."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QDialog, QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from runglass.backend.core.atomic import safe_name
 from runglass.backend.core.units import format_count
 from runglass.models.items import one_line, tooltip
+from runglass.views.common.forgetting import have_styles_forgotten
+
+
+class Dialog(QDialog):
+    """A dialog that is shown once, and deleted when it closes."""
+
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+
+    def done(self, result: int) -> None:
+        have_styles_forgotten(self)
+        super().done(result)
 
 
 class _Last:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QPoint, QRectF, QSizeF, Qt
 from PySide6.QtGui import QGuiApplication, QImage, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QDialog, QLineEdit, QTabWidget, QWidget
+from PySide6.QtWidgets import QLineEdit, QTabWidget, QWidget
 
 from runglass.backend.core.atomic import atomic_file
 from runglass.backend.core.errors import OutputError, RunglassError
@@ -20,6 +20,7 @@ from runglass.models.figure_settings import (
 )
 from runglass.models.reader import Reader
 from runglass.views.common.controls import button, check, label, set_role, spin
+from runglass.views.common.dialogs import Dialog
 from runglass.views.common.figure import Figure
 from runglass.views.common.figure_form import FigureForm
 from runglass.views.common.host import host_of
@@ -35,13 +36,11 @@ _MARGIN = 14
 _SIDE_WIDTH = 320
 
 
-class FigureDialog(QDialog):
+class FigureDialog(Dialog):
     """Shows a plot as it will be on paper, and saves or copies that."""
 
     def __init__(self, figure: Figure) -> None:
-        super().__init__(figure.widget.window())
-        self.setWindowTitle("Save figure")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(figure.widget.window(), "Save figure")
         #: What the controls ask for, or None while that is being made or cannot be.
         self.sheet: Sheet | None = None
         self._figure, self._neighbours = figure, _plots_beside(figure)

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
-    QDialog,
     QDialogButtonBox,
     QDoubleSpinBox,
     QFormLayout,
@@ -20,7 +18,7 @@ from runglass.backend.formats.jsonl.file import JsonlFile
 from runglass.models.jobs import JobOutcome
 from runglass.models.table.feed import TableFeed
 from runglass.views.common.controls import button, check, choice, label
-from runglass.views.common.dialogs import ask_folder
+from runglass.views.common.dialogs import Dialog, ask_folder
 from runglass.views.common.host import Host
 from runglass.views.common.layouts import row
 
@@ -28,15 +26,13 @@ _RECORDS = "records"
 _BYTES_IN = {"MB": 10**6, "GB": 10**9, "MiB": 2**20, "GiB": 2**30}
 
 
-class SplitDialog(QDialog):
+class SplitDialog(Dialog):
     """Asks for the chunks' size and folder, and starts the split. The feed is a JSONL file's."""
 
     def __init__(self, parent: QWidget, host: Host, feed: TableFeed) -> None:
-        super().__init__(parent)
+        super().__init__(parent, f"Split {feed.source.title}")
         assert isinstance(feed.source, JsonlFile)
         self._owner, self._host, self._file = parent, host, feed.source
-        self.setWindowTitle(f"Split {feed.source.title}")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(520)
         self.amount = _number("Size of a chunk", 1, DEFAULT_CHUNK_BYTES // _BYTES_IN["GiB"])
         self.unit = choice("Unit", [_RECORDS, *_BYTES_IN], lambda _: self._preview(), "GiB")

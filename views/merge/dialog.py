@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialogButtonBox, QVBoxLayout, QWidget
 
 from runglass.backend.core.errors import RunglassError
 from runglass.backend.core.progress import Progress
@@ -15,6 +14,7 @@ from runglass.backend.merge.request import MergeRequest
 from runglass.models.jobs import JobOutcome
 from runglass.models.merge.planner import Planner, run_merge
 from runglass.views.common.controls import button, check
+from runglass.views.common.dialogs import Dialog
 from runglass.views.common.host import Host
 from runglass.views.common.layouts import resize_within_screen
 from runglass.views.merge.form import MergeForm
@@ -30,16 +30,14 @@ def merge_store(host: Host, parent: QWidget, source: LocationLike | None = None)
     MergeDialog(host, parent.window(), Location.of(source) if source else None).show()
 
 
-class MergeDialog(QDialog):
+class MergeDialog(Dialog):
     """Not modal, so that a conflict can be looked into while it is open."""
 
     #: Resuming takes the same options again.
     _last: MergeRequest | None = None
 
     def __init__(self, host: Host, window: QWidget, source: Location | None) -> None:
-        super().__init__(window)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Merge a store")
+        super().__init__(window, "Merge a store")
         self._host, self._window = host, window
         self._request: MergeRequest | None = None
         self.form, self.plan_view = MergeForm(), PlanView()

@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPushButton, QWidget
+from PySide6.QtWidgets import QDialogButtonBox, QPushButton, QWidget
 
 from runglass.backend.core.errors import CancelledError, RunglassError
 from runglass.backend.core.progress import Progress
@@ -18,6 +18,7 @@ from runglass.models.items import shortened
 from runglass.models.recording.job import ask_if_downloaded, write_outside
 from runglass.models.runs.new_run import NewRunJob, RunWork
 from runglass.views.common.controls import button, label, set_role
+from runglass.views.common.dialogs import Dialog
 from runglass.views.common.host import host_of
 from runglass.views.common.layouts import column
 from runglass.views.common.notice import Notice
@@ -25,7 +26,7 @@ from runglass.views.common.notice import Notice
 _TYPING_REST_MS = 200
 
 
-class NewRunDialog(QDialog):
+class NewRunDialog(Dialog):
     """Stays until the run exists, so that what the model refuses can be put right in place.
 
     It is not modal, since that can take as long as a download. A subclass previews its form when
@@ -36,9 +37,7 @@ class NewRunDialog(QDialog):
     _DOWNLOAD_OFFER = ""
 
     def __init__(self, window: QWidget, title: str, verb: str, fields: QWidget) -> None:
-        super().__init__(window)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(title)
+        super().__init__(window, title)
         self._window, self._host, self._fields = window, host_of(window), fields
         self._job: NewRunJob | None = None
         #: The model last asked about, and the one that the user has agreed to download.

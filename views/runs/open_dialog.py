@@ -1,14 +1,13 @@
 """The question for an array of attention and its tokens."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
 from runglass.backend.core.errors import RunglassError
 from runglass.backend.files import Location
 from runglass.backend.formats.registry import open_source
 from runglass.models.reader import Reader
 from runglass.views.common.controls import button, label
-from runglass.views.common.dialogs import ask_open_path
+from runglass.views.common.dialogs import Dialog, ask_open_path
 from runglass.views.common.host import host_of
 from runglass.views.common.layouts import column, row
 from runglass.views.common.notice import Notice
@@ -20,13 +19,11 @@ _HINT = (
 )
 
 
-class OpenAttentionDialog(QDialog):
+class OpenAttentionDialog(Dialog):
     """It stays open, and says why, if the files do not fit each other."""
 
     def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Open as attention")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Open as attention")
         self._host, self._reader = host_of(parent), Reader(self)
         self.array = QLineEdit(placeholderText="A .npy, .npz or .safetensors")
         self.tokens = QLineEdit(placeholderText="Optional")

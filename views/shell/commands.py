@@ -4,21 +4,20 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QDialog, QHeaderView, QWidget
+from PySide6.QtWidgets import QHeaderView, QWidget
 
 from runglass.backend.data.columns import MemoryColumn
 from runglass.views.common.controls import search_box
+from runglass.views.common.dialogs import Dialog
 from runglass.views.common.layouts import column
 from runglass.views.common.table import Table
 
 _LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
 
-class _CommandList(QDialog):
+class _CommandList(Dialog):
     def __init__(self, parent: QWidget, title: str, rows: Sequence[tuple[str, str, str]]) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(title)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, title)
         self.table = Table(title, "Nothing matches.")
         self.table.horizontalHeader().hide()
         self.table.rows.modelReset.connect(self._fit)

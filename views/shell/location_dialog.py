@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from runglass.views.common.controls import button, label, suggest
+from runglass.views.common.dialogs import Dialog
 from runglass.views.common.layouts import column, row
 
 _EXAMPLES = (
@@ -17,15 +17,13 @@ _EXAMPLES = (
 _HINT = "Only what you look at is fetched. Credentials come from each service's own settings."
 
 
-class LocationDialog(QDialog):
+class LocationDialog(Dialog):
     """Calls `opened` with what was typed. `recent` locations complete it."""
 
     def __init__(
         self, parent: QWidget, recent: Sequence[str], opened: Callable[[str], object]
     ) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Open location")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Open location")
         self.box = QLineEdit(placeholderText="A link or a path", clearButtonEnabled=True)
         self.box.setAccessibleName("Location")
         suggest(self.box, recent)

@@ -1,8 +1,8 @@
 """Asking for the retention to compress at, with the error and the size that it would give."""
 
 import numpy as np
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QDoubleSpinBox, QFormLayout, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QDialogButtonBox, QDoubleSpinBox, QFormLayout, QWidget
 
 from runglass.backend.core.errors import RunglassError
 from runglass.backend.core.units import format_bytes, format_count, format_number
@@ -13,6 +13,7 @@ from runglass.backend.weights.source import Weights
 from runglass.models.items import tooltip
 from runglass.models.reader import Reader
 from runglass.views.common.controls import label
+from runglass.views.common.dialogs import Dialog
 from runglass.views.common.notice import Notice
 
 
@@ -24,17 +25,15 @@ def retention_box(retention: float) -> QDoubleSpinBox:
     return box
 
 
-class CompressDialog(QDialog):
+class CompressDialog(Dialog):
     """Asks for the retention. It waits for the forecast, so that nobody starts without it."""
 
     retention_chosen = Signal(float)
 
     def __init__(self, parent: QWidget, weights: Weights, retention: float) -> None:
-        super().__init__(parent)
+        super().__init__(parent, f"Compress {weights.title}")
         self._stored_bytes = weights.stored_bytes
         self._forecast: CompressionForecast | None = None
-        self.setWindowTitle(f"Compress {weights.title}")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.retention = retention_box(retention)
         self.expected_error, self.expected_size = label("Estimating…", "strong"), label("–")
         self.method = label(role="muted")
