@@ -108,10 +108,13 @@ def order_records(
     )
     with _keys_of(records, among, order.column, progress, to_sort=True) as database:
         progress.begin("Sorting")
+        # Keys of text make DuckDB's sort half as slow again, even where they are all empty.
+        has_texts = database.execute("SELECT 1 FROM keys WHERE text NOT NULL LIMIT 1").fetchall()
+        by_text = f"folded {way}, text {way}, " if has_texts else ""
         database.execute(
             f"CREATE TABLE sorted AS SELECT record FROM keys "
             f"{repeated if order.duplicates_only else ''} "
-            f"ORDER BY kind, number {way}, folded {way}, text {way}, record"
+            f"ORDER BY kind, number {way}, {by_text}record"
         )
         for first in range(0, records.count, _NUMBERS_AT_ONCE):
             stop = first + _NUMBERS_AT_ONCE
