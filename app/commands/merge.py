@@ -120,7 +120,7 @@ def _size(text: str) -> float:
 
 def _print_plan(plan: "Plan") -> None:
     print_table(
-        ["dataset", "groups", "after", "files", "after", "size", "after"],
+        ["dataset", "groups", "merged groups", "files", "merged files", "size", "merged size"],
         ([name, *_cells(before, after, plan.laid_out)] for name, before, after in plan.rows()),
     )
     for remark in plan.remarks():

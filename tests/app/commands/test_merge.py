@@ -45,6 +45,12 @@ def test_it_needs_no_qt_and_takes_relative_paths(source, tmp_path):
     assert_concatenated(source, tmp_path / "out")
 
 
+def test_each_column_of_the_plan_has_a_name_of_its_own(source, tmp_path):
+    heading = runglass(*command(source, tmp_path / "out", "--dry-run")).out.splitlines()[0]
+    names = [name.strip() for name in heading.split("  ") if name]
+    assert len(set(names)) == len(names) == 7
+
+
 @pytest.mark.skipif(not BASELINES.is_dir(), reason="the original script is not there")
 @pytest.mark.skipif(sys.platform == "win32", reason="the original script forks")
 def test_the_flags_mean_what_they_do_in_the_original_script(source, tmp_path):
