@@ -52,7 +52,7 @@ def collector() -> Collector:
 
 
 def free_what_is_unused() -> None:
-    """Python's garbage, and the 10 MB of controls that Qt has drawn, one for each size they had."""
+    """Collect Python's garbage, and drop Qt's cached pictures of controls, of up to 10 MB."""
     gc.collect()
     QPixmapCache.clear()
 

@@ -122,7 +122,7 @@ class ThreadPool(QObject):
         try:
             with cancelled_by(task.progress):
                 ending = functools.partial(self._finish, task, self._result_of(task), None)
-        except Exception as error:
+        except BaseException as error:  # even a library's `sys.exit`, or a panic in Rust
             if isinstance(error, RunglassError | OSError | MemoryError):
                 # Only its message is shown, and its frames would hold on to what was being read.
                 error.__traceback__ = error.__cause__ = error.__context__ = None
@@ -162,7 +162,7 @@ class ThreadPool(QObject):
             if self._arrived or time.monotonic() >= deadline:
                 self._next_turn.start(_BREATHER_MS)
 
-    def _finish(self, task: Task, result: Any, error: Exception | None) -> None:
+    def _finish(self, task: Task, result: Any, error: BaseException | None) -> None:
         finish = task.finish
         # The callbacks hold widgets, whose last reference must never go on a worker thread.
         task.work = task.finish = task.each = None
@@ -221,7 +221,7 @@ def _hand_over(task: Task, item: Any, room: threading.Semaphore) -> None:
         task.each(item)
 
 
-def _as_ours(error: Exception) -> RunglassError:
+def _as_ours(error: BaseException) -> RunglassError:
     if isinstance(error, RunglassError):
         return error
     if isinstance(error, MemoryError):

@@ -108,7 +108,7 @@ def order_records(
     )
     with _keys_of(records, among, order.column, progress, to_sort=True) as database:
         progress.begin("Sorting")
-        # Keys of text make DuckDB's sort half as slow again, even where they are all empty.
+        # With keys of text DuckDB's sort takes 1.5 times as long, even if they are all empty.
         has_texts = database.execute("SELECT 1 FROM keys WHERE text NOT NULL LIMIT 1").fetchall()
         by_text = f"folded {way}, text {way}, " if has_texts else ""
         database.execute(

@@ -34,13 +34,13 @@ def logged_values(attributes: Mapping[str, Any], where: str) -> dict[str, Any]:
 def reading_facts(attributes: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """What was guessed of the file's layout, and what was passed over."""
     if separator := attributes.get("separator"):
-        yield "separator", _SEPARATORS.get(separator, separator)
+        yield "Separator", _SEPARATORS.get(separator, separator)
     if attributes.get("decimal_mark") == ",":
-        yield "decimal mark", "comma"
+        yield "Decimal mark", "comma"
     if preamble := attributes.get("preamble"):
-        yield "above the header", preamble
+        yield "Above the header", preamble
     if skipped := attributes.get("skipped"):
-        yield "not shown", ", ".join(f"{kind} ({count:,})" for kind, count in skipped.items())
+        yield "Not shown", ", ".join(f"{kind} ({count:,})" for kind, count in skipped.items())
 
 
 def format_parameter(value: Any) -> str:

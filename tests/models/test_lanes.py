@@ -197,3 +197,11 @@ def test_an_error_that_is_kept_does_not_keep_the_data_of_its_work(owner):
     settle()
     assert [str(error) for error in errors] == ["a.zarr: cannot be read (gone)"]
     assert references[0]() is None
+
+
+def test_work_that_tries_to_end_the_program_fails_like_any_other(owner, monkeypatch):
+    logged = []
+    monkeypatch.setattr(sys, "excepthook", lambda kind, *_: logged.append(kind))
+    Reader(owner).request(failing(SystemExit("no licence")), print)
+    settle(timeout=10)
+    assert (owner.problems, logged) == (["unexpected SystemExit: no licence"], [SystemExit])

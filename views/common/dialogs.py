@@ -13,7 +13,7 @@ from runglass.views.common.forgetting import have_styles_forgotten
 
 
 class Dialog(QDialog):
-    """A dialog that is shown once, and deleted when it closes."""
+    """A dialog that is shown once. Closing deletes it, and has the style sheet forget it."""
 
     def __init__(self, parent: QWidget, title: str) -> None:
         super().__init__(parent)

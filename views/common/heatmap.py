@@ -210,7 +210,8 @@ class Heatmap(Plot):
         self._rulers[0].paint(painter, cells.area, cells.top_and_bottom, self.theme, row)
         self._rulers[1].paint(painter, cells.area, cells.columns, self.theme, column)
         if not self.rendering.picture.channels:
-            paint_color_bar(painter, cells.area, self.rendering, self._colors(), self.theme)
+            floor = self.viewport().height()
+            paint_color_bar(painter, cells.area, floor, self.rendering, self._colors(), self.theme)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         step = ARROWS.get(Qt.Key(event.key()))

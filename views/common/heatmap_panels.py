@@ -121,7 +121,7 @@ class _PanelLayout:
         # The bar's ends are pointed if any panel has values beyond them.
         clipped = max(renderings, key=lambda rendering: sum(rendering.clipped))
         beside = self._area(self._columns - 1).united(self._area(self._count - 1))
-        paint_color_bar(painter, beside, clipped, colors, PAPER)
+        paint_color_bar(painter, beside, self.size.height(), clipped, colors, PAPER)
 
     def _paint_heading(self, painter: QPainter, area: QRectF, title: str) -> None:
         painter.setFont(self._room.font)

@@ -212,9 +212,17 @@ def color_bar_width(metrics: QFontMetrics) -> int:
 
 
 def paint_color_bar(
-    painter: QPainter, beside: QRectF, rendering: Rendering, colors: ColorMap, theme: Theme
+    painter: QPainter,
+    beside: QRectF,
+    floor: float,
+    rendering: Rendering,
+    colors: ColorMap,
+    theme: Theme,
 ) -> None:
-    """The colour bar with its ticks and its title. An end is pointed where values lie beyond it."""
+    """The colour bar with its ticks, and a title that ends above `floor`.
+
+    An end is pointed where values lie beyond it.
+    """
     metrics, scale, unit = painter.fontMetrics(), rendering.scale, rendering.picture.unit
     bar = QRectF(beside.right() + _BAR_GAP, beside.top(), _BAR_WIDTH, beside.height())
     below, above = rendering.clipped
@@ -237,13 +245,20 @@ def paint_color_bar(
             widest = max(widest, metrics.horizontalAdvance(text))
             painter.drawLine(QLineF(bar.right(), y, bar.right() + _TICK, y))
             painter.drawText(QPointF(bar.right() + _TICK + 2, y + metrics.capHeight() / 2), text)
-    title = unit if scale.curve == "linear" else f"{unit} ({scale.curve} scale)"
-    if metrics.horizontalAdvance(title) > bar.height() + metrics.height():
-        title = title.replace(" scale)", ")")
+    title = _bar_title(metrics, unit, scale.curve, bar.height(), floor - beside.top() + _BAR_GAP)
     x = bar.right() + _TICK + 2 * _PAD + min(widest, _tick_width(metrics)) + metrics.height() / 2
     # A title that is longer than the bar hangs down, clear of the caption.
     y = max(bar.center().y(), beside.top() + metrics.horizontalAdvance(title) / 2 - _BAR_GAP)
     _paint_centred(painter, title, QPointF(x, y), upright=True)
+
+
+def _bar_title(metrics: QFontMetrics, unit: str, curve: str, length: float, room: float) -> str:
+    """For a bar of this length. Where the room is short the unit is cut, and never the curve."""
+    ending = "" if curve == "linear" else f" ({curve} scale)"
+    if metrics.horizontalAdvance(unit + ending) > length + metrics.height():
+        ending = ending.replace(" scale", "")
+    room_for_unit = int(room) - metrics.horizontalAdvance(ending)
+    return metrics.elidedText(unit, Qt.TextElideMode.ElideRight, room_for_unit) + ending
 
 
 def _paint_point(painter: QPainter, bar: QRectF, base: float, height: int, rgba: int) -> None:

@@ -119,8 +119,8 @@ class ComparisonPage(Page):
                 continue
             yield side, contents.labels[position]
             if position >= contents.prompt_length:
-                yield "log-probability", contents.tokens[position].logprob
-                yield "entropy", contents.tokens[position].entropy
+                yield "Log-probability", contents.tokens[position].logprob
+                yield "Entropy", contents.tokens[position].entropy
 
     def _choose_head(self, layer: int, head: int) -> None:
         self.model.select(layer=layer, head=head)

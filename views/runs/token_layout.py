@@ -277,15 +277,7 @@ def _spans(
     text: QTextLayout, pieces: Sequence[TextPiece], ends: list[int]
 ) -> list[list[tuple[int, int]]]:
     """The edges of each piece in a shaped line. Pieces that share a glyph get a slice each."""
-    reaches = []  # of each piece, widened to whole characters
-    for piece, (start, stop) in zip(pieces, pairwise(ends), strict=True):
-        if piece.continues and start:
-            start -= 1
-        while not text.isValidCursorPosition(start):
-            start -= 1
-        while not text.isValidCursorPosition(stop):
-            stop += 1
-        reaches.append((start, stop))
+    reaches = list(_reaches(text, pieces, ends))
     cuts = sorted({edge for reach in reaches for edge in reach})
     owners: dict[tuple[int, int], list[int]] = {}
     for number, (start, stop) in enumerate(reaches):
@@ -302,6 +294,23 @@ def _spans(
                 left = box.left() + slot * share
                 found[number].append((round(left), round(left + share)))
     return list(map(_joined, found))
+
+
+def _reaches(
+    text: QTextLayout, pieces: Sequence[TextPiece], ends: list[int]
+) -> Iterator[tuple[int, int]]:
+    """Where in the text each piece starts and stops, widened to whole characters.
+
+    A line of only a character's later bytes has no text, and Qt calls no position in it valid.
+    """
+    for piece, (start, stop) in zip(pieces, pairwise(ends), strict=True):
+        if piece.continues and start:
+            start -= 1
+        while start > 0 and not text.isValidCursorPosition(start):
+            start -= 1
+        while stop < ends[-1] and not text.isValidCursorPosition(stop):
+            stop += 1
+        yield start, stop
 
 
 def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -32,7 +32,7 @@ class TablePage(Page):
 
     def __init__(self, source: TableSource, host: Host) -> None:
         super().__init__(source, host)
-        self.inspector.show_facts("File", [("name", source.title)])
+        self.inspector.show_facts("File", [("Name", source.title)])
         self.inspector.show_facts(_SINGLE_VALUES, [])
         self._parameters: ParameterTable | None = None
         self._attributes: Mapping[str, Any] = {}
@@ -65,7 +65,7 @@ class TablePage(Page):
         return TelemetryView(self.host, self.source, self.inspector, holder, self.extra_controls())
 
     def _show_facts(self) -> None:
-        self.inspector.show_facts("File", [("name", self.source.title), *facts_of(self.feed)])
+        self.inspector.show_facts("File", [("Name", self.source.title), *facts_of(self.feed)])
         self.inspector.show_facts(_SINGLE_VALUES, single_values(self.feed.telemetry))
         attributes, where = self.source.table.attributes, self.source.label
         if attributes != self._attributes:
@@ -86,17 +86,17 @@ def facts_of(feed: TableFeed) -> list[Fact]:
     """What the inspector says of a table."""
     records, telemetry = feed.records, feed.telemetry
     count = f"{records.count:,}"
-    facts: list[Fact] = [("records", count if records.complete else f"{count} so far")]
+    facts: list[Fact] = [("Records", count if records.complete else f"{count} so far")]
     if records.stored_bytes is not None:
-        facts.append(("size", format_bytes(records.stored_bytes)))
+        facts.append(("Size", format_bytes(records.stored_bytes)))
     if records.invalid_lines:
-        facts.append(("invalid lines", records.invalid_lines))
+        facts.append(("Invalid lines", records.invalid_lines))
     if telemetry.records:
-        facts.append(("x axis", telemetry.clock.field or RECORD_NUMBER))
+        facts.append(("X axis", telemetry.clock.field or RECORD_NUMBER))
     if telemetry.clock.is_date and telemetry.lanes:
-        facts.append(("starts", format_date(telemetry.origin)))
+        facts.append(("Starts", format_date(telemetry.origin)))
     if telemetry.restarts:
-        facts.append(("restarts", len(telemetry.restarts)))
+        facts.append(("Restarts", len(telemetry.restarts)))
     return [*facts, *reading_facts(feed.source.table.attributes)]
 
 

@@ -1,4 +1,4 @@
-"""The inspector's sections: the selected tensor, and the model."""
+"""The inspector's sections: the selected tensor, the model, and its file's metadata."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -39,7 +39,11 @@ def model_facts(weights: Weights) -> Iterator[Fact]:
     if weights.compressed:
         yield "Decoded", format_bytes(weights.original_bytes)
         yield "Ratio", _against_float32(weights.ratio)
-    yield from islice(weights.metadata.items(), _MOST_METADATA)
+
+
+def metadata_facts(weights: Weights) -> Iterator[Fact]:
+    """The file's own keys, as its writer spelled them."""
+    return islice(weights.metadata.items(), _MOST_METADATA)
 
 
 def _against_float32(ratio: float) -> str:

@@ -142,3 +142,4 @@ class WeightsPage(Page):
         self.inspector.show_facts("Statistics", self._statistics_facts, title)
         self.inspector.show_widget("Histogram", self._histogram_holder)
         self.inspector.show_facts("Model", facts.model_facts(self.source))
+        self.inspector.show_facts("Metadata", facts.metadata_facts(self.source))

@@ -20,6 +20,7 @@ _CHECKER = msgspec.json.Decoder(msgspec.Raw)
 _PARSER = msgspec.json.Decoder()
 _NEWLINE, _RETURN = b"\n\r"
 _NUL_RUN = bytes(8)
+_BYTES_FOR_NUMPY = range(16_384, limits.MIB)
 
 # JSON can break over lines only next to one of these.
 _CANNOT_START = np.isin(np.arange(256), list(b"}],:" + WHITESPACE))
@@ -145,7 +146,10 @@ def mask_constants(block: bytes) -> bytes:
 
 
 def _mask_nans(block: bytes) -> bytes:
-    """Over a block, numpy is several times as quick as `replace`."""
+    """Each NaN becomes " 0 ". Two that overlap become " 0 0 ", which is no value either."""
+    # numpy is several times as quick as `replace`, but is slow to start and needs memory.
+    if len(block) not in _BYTES_FOR_NUMPY:
+        return block.replace(b"NaN", b" 0 ")
     data = np.frombuffer(block, np.uint8)
     places = np.flatnonzero(data[:-2] == ord("N"))
     places = places[(data[places + 1] == ord("a")) & (data[places + 2] == ord("N"))]

@@ -46,8 +46,8 @@ def scan(content: JsonlContent, start: int, progress: Progress) -> Iterator[Line
 def _keep_freed_blocks() -> None:
     """Have glibc keep a block's memory for the next block, which saves up to a third of the time.
 
-    It returns free memory to the system once there is twice the largest piece that it has seen
-    freed. So it is shown a piece of several blocks, which costs nothing while it is untouched.
+    glibc returns free memory to the system above its trim threshold, which it sets to twice the
+    largest allocation freed so far. This one raises it, and costs nothing as it is never touched.
     """
     np.empty(8 * BLOCK_BYTES, np.uint8)
 

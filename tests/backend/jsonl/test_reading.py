@@ -149,8 +149,9 @@ def test_lines_are_judged_as_pythons_parser_does(lines):
 
 @pytest.mark.parametrize("text", ["N", "Na", "NaN", "NaNaN", "NaNNaN", "NNaN", "NaN,NaN", "NbN"])
 @pytest.mark.parametrize("around", ["%s", "[%s]", '["%s", NaN]'])
-def test_only_a_whole_nan_counts_as_a_value(text, around):
-    data = (around % text).encode() + b"\n"
+@pytest.mark.parametrize("lines", [1, 9000])
+def test_only_a_whole_nan_counts_as_a_value(text, around, lines):
+    data = ((around % text).encode() + b"\n") * lines
     assert len(judge_block(data).starts) == len(plain_reading(data)[0])
 
 

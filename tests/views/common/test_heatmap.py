@@ -11,7 +11,7 @@ from runglass.backend.data.axis import Axis
 from runglass.backend.data.matrix import DenseMatrix, Picture
 from runglass.views.common.heatmap import Heatmap
 from runglass.views.common.limits_control import LimitsControl
-from tests.support.figures import save_figure
+from tests.support.figures import save_figure, svg_texts
 from tests.support.window import (
     answer_file_dialogs,
     choose,
@@ -182,3 +182,16 @@ def test_zero_is_dark_in_the_dark_theme_alone(heatmap, window):
     assert color_at(heatmap, 0, 1).lightness() > 200
     choose(window, "theme")
     assert color_at(heatmap, 0, 1).lightness() < 60 < color_at(heatmap, 0, 2).lightness()
+
+
+def test_a_colour_bars_title_is_cut_to_fit_a_low_plot(heatmap, monkeypatch, tmp_path):
+    unit = "change in the logit difference, for a head"
+    picture = Picture(DenseMatrix(np.eye(4)), Axis("query"), Axis("key"), unit)
+    heatmap.load(lambda _: picture)
+    settle()
+    whole, cut = (
+        next(text for text in svg_texts(path) if text.startswith("change in"))
+        for height in (100, 35)
+        for path in [save_figure(heatmap, monkeypatch, tmp_path / f"{height}.svg", Height=height)]
+    )
+    assert whole == unit and cut.endswith("…")

@@ -9,7 +9,7 @@ from PySide6.QtCore import QPointF, Qt
 from runglass.backend.recording import RunWriter
 from runglass.views.common.printing import to_file
 from tests.backend.analysis.made import peaked_attention, write_run
-from tests.backend.runs.made import corrupt_head, make_run, write_tokenizer
+from tests.backend.runs.made import byte_tokens, corrupt_head, make_run, write_tokenizer
 from tests.support.data import DATA
 from tests.support.window import (
     answer_file_dialogs,
@@ -228,6 +228,19 @@ def test_tokens_of_different_widths_stay_above_each_other(window, tmp_path):
     tokens = show_view(compare(window, *paths), "Text").text.tokens
     above, below = ([box.left() for _, box in tokens.boxes(0, row)] for row in (0, 1))
     assert above == pytest.approx(below, abs=1) and len(above) == 4
+
+
+def test_a_line_break_in_one_text_may_part_the_bytes_of_a_character_in_the_other(window, tmp_path):
+    paths = [
+        make_run(tmp_path / str(number), texts=texts, prompt_texts=list("abcd"))
+        for number, texts in enumerate([byte_tokens("我"), [".", "\n", "The"]])
+    ]
+    page = compare(window, *paths)
+    text = show_view(page, "Text").text
+    assert [len(list(text.tokens.boxes(1, row))) for row in (0, 1)] == [0, 1]
+    for _ in range(2):
+        press(text, Qt.Key.Key_Right)
+    assert page.model.selection.position == 6
 
 
 def written(base, names, probabilities, *, logits=True, **metadata):
