@@ -16,7 +16,8 @@ _SPIKE = 37_412
 
 
 def stage(window: Any, scratch: Path) -> None:
-    path = scratch / "train.jsonl"
+    path = scratch / "logs" / "train.jsonl"
+    path.parent.mkdir()
     path.write_text("".join(json.dumps(record) + "\n" for record in training_log()))
     page = drop(window, path)
     search = named(page, "Search records")

@@ -1,7 +1,8 @@
 """`python packaging/screenshots/make.py [NAME ...]` makes the pictures in docs/images.
 
 Each other module here has `stage(window, scratch)`, which brings the window into the state to
-show. It may return another widget to photograph, such as a dialog.
+show. It may return another widget to photograph, such as a dialog. The pictures take the
+system's font, and those in the docs have Noto Sans.
 """
 
 import os
