@@ -11,6 +11,7 @@ from runglass.app.panels import Panels
 from runglass.app.workspace import Bookmark, WorkspaceEntry
 from runglass.models.reader import Reader
 from runglass.views.common.dialogs import ask_text, confirm_connecting
+from runglass.views.common.host import host_of
 from runglass.views.common.page import Page
 from runglass.views.shell.sources_tree import page_names
 
@@ -57,9 +58,14 @@ class Bookmarks(QObject):
         if page := self._pages.page_of(bookmark):
             page.restore(bookmark.state)
             self._pages.choose(page)
-            page.host.show_status(bookmark.note)  # in full, which the list has no room for
         else:
             self._pages.open(WorkspaceEntry(bookmark.paths, bookmark.kind, bookmark.state))
+        host_of(self._panels).show_status(bookmark.note)  # in full, which the list has no room for
+
+    def follow_name(self, page: Page) -> None:
+        """Have the page's bookmarks call its source what it is called now."""
+        own, name = self.of(page), self._name_of(page)
+        self._replace(replace(each, source_name=name) if each in own else each for each in self.all)
 
     def _replace(self, bookmarks: Iterable[Bookmark]) -> None:
         self.all = tuple(bookmarks)

@@ -9,6 +9,7 @@ from runglass.views.common.page import Page
 
 #: A place is remembered once it has stayed for this long, so that scrubbing leaves one step.
 _LOOK_MS = 400
+_LANDING_MS = 10
 _MOST_PLACES = 200
 
 
@@ -34,6 +35,8 @@ class History(QObject):
         timer = QTimer(self, interval=_LOOK_MS)
         timer.timeout.connect(self._look)
         timer.start()
+        self._landing = QTimer(self, interval=_LANDING_MS)
+        self._landing.timeout.connect(self._land)
 
     @property
     def can_go_back(self) -> bool:
@@ -77,6 +80,15 @@ class History(QObject):
         page, view, selection = self._here
         page.restore({"view": view, "selection": selection})
         self._pages.choose(page)
+        self._landing.start()
+
+    def _land(self) -> None:
+        """Once the page has loaded, any further change is the user's."""
+        place = self._current()
+        if not (place and place.page.is_loading):
+            self._landing.stop()
+            if place and self._has_stepped:
+                self._arrive(place)
 
     def _forget_closed(self) -> None:
         pages = self._pages.pages

@@ -173,6 +173,7 @@ class WindowCommands(QObject):
         name = ask_text(self._window, "Rename source", question, page.given_name)
         if name is not None:
             page.given_name = name
+            self._window.bookmarks.follow_name(page)
             self._window.open_pages.changed.emit()
 
     def _close_all(self) -> None:

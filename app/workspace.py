@@ -48,7 +48,7 @@ class Bookmark(WorkspaceEntry):
     """A view of a source with its selection, and a sentence about it."""
 
     note: str = ""
-    #: What the source was called when the bookmark was made.
+    #: What the source was called when the bookmark was made, or when it was last renamed.
     source_name: str = ""
 
 

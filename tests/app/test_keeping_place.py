@@ -145,6 +145,17 @@ def test_a_bookmark_of_a_whole_plot_undoes_a_zoom_and_so_does_0(window, monkeypa
     assert not plot.zoomed
 
 
+def test_a_bookmark_takes_its_sources_new_name_and_says_its_note_on_reopening(window, monkeypatch):
+    drop(window, DEMO_RUN)
+    bookmark_head(window, monkeypatch, 5, 1)
+    answer_texts(monkeypatch, "baseline")
+    choose(window, "rename")
+    assert [each.source_name for each in window.bookmarks.all] == ["baseline"]
+    choose(window, "close")
+    click_row(window.panels.bookmarks, 0)
+    assert window.status.message.text() == NOTE
+
+
 def test_a_small_window_keeps_its_room_for_the_data(window, samples):
     window.resize(800, 570)
     drop(window, samples["weights"])
@@ -226,6 +237,20 @@ def test_back_and_forward_step_through_selections_and_sources(window, samples):
     assert (window.page, window.history.can_go_forward) == (log, False)
     window.close_source(run.source)
     assert not window.history.can_go_back
+
+
+def test_a_selection_soon_after_going_back_is_a_step_of_its_own(qtbot, monkeypatch):
+    monkeypatch.setattr("runglass.app.history._LOOK_MS", 600_000)
+    with shown_window() as window:
+        run = drop(window, DEMO_RUN)
+        run.select({"layer": 1, "head": 1})
+        window.history.go_forward()  # nowhere, but it notes the place
+        run.select({"layer": 2, "head": 2})
+        choose(window, "back")
+        wait_until(lambda: not window.history._has_stepped, timeout=10)
+        run.select({"layer": 5, "head": 5})
+        choose(window, "back")
+        assert head_of(run) == (1, 1)
 
 
 @pytest.mark.parametrize(("title", "kind"), [("Training runs", "sweep"), ("MCMC trace", "trace")])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pyqtgraph.GraphicsScene.mouseEvents import MouseClickEvent
-from PySide6.QtCore import QPointF, QRectF, Qt, QTimer, Signal
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QFontMetrics, QHideEvent, QImage, QKeyEvent, QPainter
 
 from runglass.backend.core.errors import RunglassError
@@ -43,6 +43,8 @@ _READOUT_MS = 4000
 _LOWEST = 2.5
 #: A square picture is also low if that ruler would leave its cells fewer pixels than this.
 _LEAST_SQUARE = 140
+#: A saved figure shrinks its type before its cells get less room than so many lines of text.
+_LEAST_LINES = 3
 
 
 class Heatmap(Plot):
@@ -68,6 +70,7 @@ class Heatmap(Plot):
         self._rulers: tuple[Ruler, Ruler] | None = None
         #: The usual one, and one that leaves a low plot more room by giving positions alone.
         self._bottom_rulers: tuple[Ruler, Ruler] | None = None
+        self._room_for_cells = QSize()
         self._images: list[tuple[ShadedTile, QImage]] = []
         self._loader, self._refiner, self._prober = Reader(self), Reader(self), Reader(self)
         self._readout_timer = QTimer(self, interval=_READOUT_MS)
@@ -173,6 +176,7 @@ class Heatmap(Plot):
         left, bottom = (ruler.strip.thickness + 6 for ruler in self._rulers)
         right = 14 if self.picture.channels else color_bar_width(self._metrics) + 6
         width, height = self.width() - left - right, self.height() - top - bottom
+        self._room_for_cells = QSize(width, height)
         spare_width = spare_height = 0
         if (self.picture.square and not (is_low and width > height)) or self.picture.channels:
             rows, columns = self.picture.matrix.shape
@@ -193,6 +197,12 @@ class Heatmap(Plot):
             return 2 * usual
         labelled = len(picture.rows.labels or ()) * (self._metrics.height() + 2)
         return min(max(usual, labelled + 7 * self._metrics.height()), 2 * usual)
+
+    def hidden_size(self) -> QSize:
+        """What the cells lack, where the labels leave them next to no room."""
+        least = _LEAST_LINES * self._metrics.height()
+        lacking = QSize(least, least) - self._room_for_cells
+        return lacking.expandedTo(QSize(0, 0)) if self.picture else QSize(0, 0)
 
     def figure_rows(self) -> Rows | None:
         picture = self.picture

@@ -174,7 +174,11 @@ class HeadGrid(Canvas):
             self._load()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
+        selected = self.model.selection.place
+        is_in_sight = selected in self._visible()
         self._arrange()
+        if is_in_sight:  # a scroll bar that has just come may cover a part of it
+            self._reveal(selected)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._arrange()

@@ -104,6 +104,8 @@ class RunTable(SwitchTable):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
             self._sweep.selection.select(run="")
+        elif event.key() == Qt.Key.Key_0:
+            event.ignore()  # the window resets the plots' zoom
         else:
             super().keyPressEvent(event)
 

@@ -55,7 +55,8 @@ class TraceOverview(TraceView):
         below.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         below.setContentsMargins(0, 8, 0, 0)
         below.setMinimumHeight(_LEAST_PLOT_HEIGHT)
-        content = column(self.verdict, self.chains, below, grow=below)
+        holder = column(below)  # a scroll area overlooks the least height of an ignored size
+        content = column(self.verdict, self.chains, holder, grow=holder)
         area = QScrollArea(widgetResizable=True)
         area.setFrameShape(QFrame.Shape.NoFrame)
         area.setAccessibleName("Overview")

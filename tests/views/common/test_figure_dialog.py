@@ -223,3 +223,13 @@ def test_0_shows_everything_though_the_plot_was_never_clicked(window):
         window.refresh()
         press(focus_then or window.focusWidget(), Qt.Key.Key_0)
         assert not heatmap.zoomed
+
+
+def test_a_low_figure_shrinks_its_type_before_it_loses_its_cells(window, monkeypatch, tmp_path):
+    figure = drop(window, DEMO_RUN).main_figure()
+    size = {"Width": 60, "Fit": False, "Height": 35}
+    dialog = open_dialog(figure, **size)
+    assert "only with type of" in status(dialog)
+    click(named(dialog, "Cancel"))
+    path = save_figure(figure, monkeypatch, tmp_path / "f.pdf", **size)
+    assert is_cell(pixels_of(path, 254)).sum() > 10 * 100  # ten square millimetres

@@ -6,6 +6,7 @@ from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from runglass.app.application import DEMO_RUN
 from runglass.models.runs.thumbnails import Thumbnails
 from runglass.views.runs.text import TokenText
 from tests.backend.runs.made import (
@@ -254,3 +255,13 @@ def test_the_text_never_fills_the_page_while_a_run_opens(window, monkeypatch):
     monkeypatch.setattr(TokenText, "paint", noting_height)
     page = drop(window, DATA / "gpt2_baseline.zip")
     assert max(heights) < page.height() / 4
+
+
+def test_the_selected_thumbnail_shows_whole_in_a_small_window(window):
+    window.resize(900, 480)
+    page = drop(window, DEMO_RUN)
+    settle()
+    grid = page.show_view("Attention").heads.grid
+    assert grid.verticalScrollBar().maximum() > 0
+    place = grid.cells.rect(page.model.selection.place).translated(grid._origin())
+    assert grid._window().contains(place)

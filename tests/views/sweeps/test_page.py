@@ -22,6 +22,7 @@ from tests.support.window import (
     show_view,
     type_into,
     wait_until,
+    wheel,
 )
 
 
@@ -205,3 +206,11 @@ def test_one_log_shows_its_findings(window, logs):
     assert page.view.timeline.shown.cursor == 152
     click(named(page, "Show loss spikes from 2.9898 to 900 at step 140"))
     assert page.view.timeline.shown.cursor == 140
+
+
+def test_0_in_the_table_of_runs_resets_the_zoom(window, grid):
+    page = drop(window, grid)
+    wheel(page.timeline, 3)
+    assert page.timeline.zoomed
+    press(page.runs, Qt.Key.Key_0)
+    assert not page.timeline.zoomed

@@ -314,3 +314,10 @@ def test_a_netcdf_trace_shows_what_its_zarr_twin_does(window, tmp_path):
     assert not problems(window)
     assert runglass("render", trace, "-o", tmp_path / "f.svg", "--view", "Forest").status == 0
     assert "HDI" in (tmp_path / "f.svg").read_text()
+
+
+def test_a_verdicts_lines_show_whole_in_a_low_window(window):
+    window.resize(960, 510)
+    verdict = drop(window, sample(SCHOOLS)).show_view("Overview").verdict
+    settle()
+    assert verdict.height() >= verdict.heightForWidth(verdict.width())
