@@ -175,9 +175,12 @@ class HeadGrid(Canvas):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         selected = self.model.selection.place
-        is_in_sight = selected in self._visible()
+        before = QRect(QPoint(), event.oldSize()).marginsRemoved(self._margins)
+        was_whole = selected in self._visible() and before.contains(
+            self.cells.rect(selected).translated(self._origin())
+        )
         self._arrange()
-        if is_in_sight:  # a scroll bar that has just come may cover a part of it
+        if was_whole:  # a scroll bar that has just come may cover a part of it
             self._reveal(selected)
 
     def showEvent(self, event: QShowEvent) -> None:
