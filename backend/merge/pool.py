@@ -8,6 +8,7 @@ import queue
 from typing import Any
 
 from runglass.backend.core.errors import RunglassError
+from runglass.backend.core.heap import keep_freed_blocks
 from runglass.backend.core.worker import (
     ParentLink,
     WorkerDiedError,
@@ -94,8 +95,7 @@ def _load(preload: str) -> None:
 
 
 def _warm_up(preload: str, setup: MergeTask | None, link: ParentLink) -> None:
-    # Once it has freed a large block, glibc keeps freed memory for the next shard to use.
-    bytes(_LARGE_BLOCK_BYTES)
+    keep_freed_blocks(_LARGE_BLOCK_BYTES)
     _load(preload)
     if setup:
         setup()

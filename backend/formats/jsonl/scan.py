@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runglass.backend.core import limits
+from runglass.backend.core.heap import keep_freed_blocks
 from runglass.backend.core.jsontext import pieces_nest_too_deep
 from runglass.backend.core.priority import give_way
 from runglass.backend.core.progress import Progress
@@ -28,7 +29,7 @@ class LineSpan(NamedTuple):
 
 def scan(content: JsonlContent, start: int, progress: Progress) -> Iterator[LineSpan]:
     """The lines from the offset `start` to the end, each judged to be a record or not."""
-    _keep_freed_blocks()
+    keep_freed_blocks(8 * BLOCK_BYTES)  # which saves up to a third of the time
     length = _FIRST_BLOCK_BYTES
     while block := content.read(start, length):
         if end := block.rfind(b"\n") + 1:
@@ -41,15 +42,6 @@ def scan(content: JsonlContent, start: int, progress: Progress) -> Iterator[Line
         yield span
         give_way()
         start, length = span.stop, BLOCK_BYTES
-
-
-def _keep_freed_blocks() -> None:
-    """Have glibc keep a block's memory for the next block, which saves up to a third of the time.
-
-    glibc returns free memory to the system above its trim threshold, which it sets to twice the
-    largest allocation freed so far. This one raises it, and costs nothing as it is never touched.
-    """
-    np.empty(8 * BLOCK_BYTES, np.uint8)
 
 
 def _one_line(content: JsonlContent, start: int, progress: Progress) -> LineSpan:
