@@ -9,6 +9,7 @@ from runglass.views.common.page import Page
 
 #: A place is remembered once it has stayed for this long, so that scrubbing leaves one step.
 _LOOK_MS = 400
+#: How often to look whether a place that was stepped to has loaded.
 _LANDING_MS = 10
 _MOST_PLACES = 200
 
@@ -29,14 +30,17 @@ class History(QObject):
         self._here: VisitedPlace | None = None
         self._after: list[VisitedPlace] = []
         self._last_seen: VisitedPlace | None = None
-        #: A place that was stepped to may come back a little changed, which is no new step.
-        self._has_stepped = False
         pages.changed.connect(self._forget_closed)
         timer = QTimer(self, interval=_LOOK_MS)
         timer.timeout.connect(self._look)
         timer.start()
         self._landing = QTimer(self, interval=_LANDING_MS)
         self._landing.timeout.connect(self._land)
+
+    @property
+    def _has_stepped(self) -> bool:
+        """A place that was stepped to may come back a little changed, which is no new step."""
+        return self._landing.isActive()
 
     @property
     def can_go_back(self) -> bool:
@@ -67,7 +71,8 @@ class History(QObject):
             self._before.append(self._here)
             del self._before[:-_MOST_PLACES]
             self._after.clear()
-        self._here, self._has_stepped = place, False
+        self._here = place
+        self._landing.stop()
 
     def _step(self, source: list[VisitedPlace], target: list[VisitedPlace]) -> None:
         if place := self._current():
@@ -76,19 +81,19 @@ class History(QObject):
             return
         if self._here:
             target.append(self._here)
-        self._here, self._last_seen, self._has_stepped = source.pop(), None, True
+        self._here, self._last_seen = source.pop(), None
+        self._landing.start()
         page, view, selection = self._here
         page.restore({"view": view, "selection": selection})
         self._pages.choose(page)
-        self._landing.start()
 
     def _land(self) -> None:
         """Once the page has loaded, any further change is the user's."""
         place = self._current()
-        if not (place and place.page.is_loading):
+        if place is None:
             self._landing.stop()
-            if place and self._has_stepped:
-                self._arrive(place)
+        elif not place.page.is_loading:
+            self._arrive(place)
 
     def _forget_closed(self) -> None:
         pages = self._pages.pages
